@@ -1,5 +1,5 @@
 -- Appends a batch and moves the cursor to the last entry that Redis took.
--- A script rather than MULTI, which would carry on past a failed entry.
+-- Unlike MULTI, which large batches try first, it stops at a failed entry.
 --
 -- KEYS: the cursor, then the streams.
 -- ARGV: history, term, expected position, new position, trim mode, length to

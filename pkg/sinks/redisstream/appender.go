@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	_ "embed"
+	"errors"
 	"fmt"
 	"maps"
 	"strings"
@@ -38,8 +39,9 @@ type appender struct {
 	// does, which stops a request that timed out from landing beside its retry.
 	position change.Position
 
-	entries []entry
-	call    call
+	entries  []entry
+	call     call
+	commands commands
 	// recent holds the streams that this process has written to.
 	recent map[string]bool
 	// ahead holds, on a cluster, the streams that got further than a failed one.
@@ -103,6 +105,11 @@ func (a *appender) flush(ctx context.Context) (written int, err error) {
 	}()
 	if _, clustered := a.client.Cluster(); clustered {
 		return a.flushToCluster(ctx)
+	}
+	if client, ok := a.client.UniversalClient.(*redis.Client); ok && len(a.entries) >= bulkEntries && a.format != outboxFormat {
+		if written, err := a.appendInBulk(ctx, client); !errors.Is(err, errNotBulk) {
+			return written, err
+		}
 	}
 	return a.guarded(ctx, a.entries, a.position)
 }

@@ -44,12 +44,17 @@ func (c *call) declare(key string) int {
 	return index
 }
 
-func (c *call) add(e *entry, fields int) {
+// name declares an entry's stream, and spells out its index and the event's id.
+func (c *call) name(e *entry) {
 	start := len(c.text)
 	c.text = strconv.AppendInt(c.text, int64(c.declare(e.stream)), 10)
 	middle := len(c.text)
 	c.text = e.position.Append(c.text)
 	e.streamIndex, e.eventID = c.text[start:middle], c.text[middle:]
+}
+
+func (c *call) add(e *entry, fields int) {
+	c.name(e)
 	c.args = append(c.args, &e.streamIndex, &e.eventID)
 	for i := range fields {
 		c.args = append(c.args, &e.fields[i])

@@ -47,8 +47,8 @@ func (s *Sink) Naming() sinks.Naming {
 
 // Write implements sinks.Sink.
 func (s *Sink) Write(ctx context.Context, messages []sinks.Message) (int, error) {
-	// A script blocks Redis, and a longer one is slower for each entry too.
-	const mostEntries = 1000
+	// Redis serves nobody else meanwhile.
+	const mostEntries = 2500
 	for i := range min(len(messages), mostEntries) {
 		s.entries = append(s.entries, entry{stream: messages[i].Key, position: messages[i].Position, fields: [4]bytesArg{messages[i].Payload}})
 	}

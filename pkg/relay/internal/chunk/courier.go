@@ -119,7 +119,7 @@ func (c *Courier) Await(ctx context.Context, p Parcel) error {
 			c.timeouts.Add(1)
 			return fmt.Errorf("%w: it gave no answer", ErrRejected)
 		}
-		if err := pause.For(ctx, min(4*time.Millisecond+time.Since(began)/6, 250*time.Millisecond)); err != nil {
+		if err := pause.For(ctx, min(5*time.Millisecond+time.Since(began)/2, 250*time.Millisecond)); err != nil {
 			return err
 		}
 	}

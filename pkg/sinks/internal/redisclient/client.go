@@ -11,7 +11,8 @@ import (
 	"github.com/redis/go-redis/v9/maintnotifications"
 )
 
-const writeBufferBytes = 256 << 10
+// Small enough that Redis parses one part of a batch while the next is written.
+const writeBufferBytes = 64 << 10
 
 var errBadURL = errors.New("not a valid Redis URL: write redis://user:password@host:6379/0, " +
 	"or rediss:// for TLS, percent-encoding any special characters in the password")
