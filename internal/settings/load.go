@@ -8,6 +8,7 @@ import (
 	"maps"
 	"os"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -94,6 +95,10 @@ func loadField(field reflect.StructField, target reflect.Value, variables map[st
 		return fmt.Errorf("%q is not %s", text, expected(target.Interface()))
 	}
 	value := holder.Elem().Field(0)
+	if text != "" && field.Tag.Get("check") == "postgres" {
+		text = withLibpqEnvironment(text)
+		value.SetString(text)
+	}
 	if text != "" {
 		if err := check(field.Tag.Get("check"), text, value); err != nil {
 			return err
@@ -101,6 +106,22 @@ func loadField(field reflect.StructField, target reflect.Value, variables map[st
 	}
 	target.Set(value)
 	return nil
+}
+
+// A question mark in the password starts no query.
+var userInfo = regexp.MustCompile(`//[^@/]*@`)
+
+// withLibpqEnvironment lets PGPASSWORD and the like fill in a connection string, as they do for psql.
+func withLibpqEnvironment(connString string) string {
+	const setting = "libpq_environment=on"
+	switch url := strings.TrimRight(connString, "?&"); {
+	case !strings.HasPrefix(url, "postgres://") && !strings.HasPrefix(url, "postgresql://"):
+		return setting + " " + connString
+	case strings.Contains(userInfo.ReplaceAllString(url, ""), "?"):
+		return url + "&" + setting
+	default:
+		return url + "?" + setting
+	}
 }
 
 func expected(example any) string {

@@ -54,7 +54,7 @@ func TestSecretFromAFile(t *testing.T) {
 	if err := os.WriteFile(path, []byte("\uFEFF"+databaseURL+"\r\n"), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	if s, _, err := Load(map[string]string{"DATABASE_URL_FILE": path}); err != nil || s.DatabaseURL != databaseURL {
+	if s, _, err := Load(map[string]string{"DATABASE_URL_FILE": path}); err != nil || s.DatabaseURL != databaseURL+"?libpq_environment=on" {
 		t.Errorf("got %q, %v", s.DatabaseURL, err)
 	}
 	for want, variables := range map[string]map[string]string{

@@ -6,8 +6,8 @@
 //
 // Each destination has its own cursor, retries and dead letters. A sink is any
 // [sinks.Sink]; the simplest is a [sinks.Func]. The package registers nothing
-// global and links no sink. It reads no settings from the environment, though the
-// driver fills what a connection string leaves out from PGPASSWORD and the like.
+// global and links no sink. It takes nothing from the environment, unless a
+// connection string asks for PGPASSWORD and the like with libpq_environment=on.
 package relay
 
 import (

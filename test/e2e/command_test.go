@@ -119,3 +119,11 @@ func TestUnfitServersAreExplained(t *testing.T) {
 	})
 	p.requireRefusal(p.launch("DATABASE_URL", "postgres://postgres@"+pooler+"/app"), "pooler", "direct host")
 }
+
+func TestProgramsFillInAConnectionStringFromTheEnvironment(t *testing.T) {
+	p := newPipeline(t)
+	for _, connString := range []string{"postgres://postgres:a?b@127.0.0.1", "postgres://postgres@127.0.0.1?sslmode=disable", "host=127.0.0.1 user=postgres"} {
+		p.set("DATABASE_URL", connString, "PGPORT", fmt.Sprint(p.pg.Port), "PGDATABASE", "app")
+		requireContains(t, p.run(0, "relay grants --role r"), `DATABASE "app"`)
+	}
+}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -25,7 +26,7 @@ const connectionLifetime = 10 * time.Second
 // ParseConfig reads a URL or keyword string for ordinary connections, whether
 // or not it asks for replication. Its errors never quote the string.
 func ParseConfig(connString string) (*pgxpool.Config, error) {
-	config, err := pgxpool.ParseConfig(connString)
+	config, err := pgxpool.ParseConfig(withoutEnvironment(connString))
 	// A slip in the punctuation puts the password into a name that errors would quote.
 	if err != nil || strings.Contains(config.ConnConfig.Database, "@") || strings.Contains(config.ConnConfig.Database+config.ConnConfig.User, "password=") {
 		if unreadable, ok := errors.AsType[*fs.PathError](err); ok {
@@ -39,7 +40,7 @@ func ParseConfig(connString string) (*pgxpool.Config, error) {
 	config.HealthCheckPeriod = time.Second
 
 	conn := config.ConnConfig
-	delete(conn.RuntimeParams, "replication")
+	maps.DeleteFunc(conn.RuntimeParams, func(key, value string) bool { return key == "replication" || key == environmentKey || value == "" })
 	if conn.RuntimeParams["application_name"] == "" {
 		conn.RuntimeParams["application_name"] = "walrelay"
 	}

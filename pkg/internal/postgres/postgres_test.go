@@ -1,8 +1,11 @@
 package postgres
 
 import (
+	"fmt"
 	"strings"
 	"testing"
+
+	"github.com/jackc/pgx/v5/pgxpool"
 )
 
 func TestParseConfigNeverQuotesAPassword(t *testing.T) {
@@ -32,5 +35,40 @@ func TestSnapshotSeesAcrossWraparound(t *testing.T) {
 		if got := snapshot.Sees(xid); got != want {
 			t.Errorf("Sees(%d) = %t", xid, got)
 		}
+	}
+}
+
+func TestParseConfigTakesFromTheEnvironmentOnlyWhenAsked(t *testing.T) {
+	connStrings := []string{
+		"postgres://", "postgres://db", "postgresql://ann@db/app?", "postgres://ann:p%40ss?@db:1,[::1]:2/app?sslmode=require&application_name=mine",
+		"postgres://:7/app", "postgres://[::1]?user=ann&dbname=app&ssl=true", "postgres:///app?host=/run/pg", "host=db", "user=ann password='a b' sslmode=disable",
+	}
+	describe := func(config *pgxpool.Config, err error) string {
+		if err != nil {
+			t.Fatal(err)
+		}
+		c := config.ConnConfig
+		if c.RuntimeParams["application_name"] == "walrelay" {
+			delete(c.RuntimeParams, "application_name")
+		}
+		return fmt.Sprintln(c.Host, c.Port, c.User, c.Password, c.Database, c.RuntimeParams, c.TLSConfig != nil, len(c.Fallbacks), c.ValidateConnect != nil)
+	}
+	var want []string
+	for _, connString := range connStrings {
+		want = append(want, describe(pgxpool.ParseConfig(connString)))
+	}
+	for name, value := range map[string]string{
+		"PGHOST": "other", "PGPORT": "9", "PGUSER": "bob", "PGPASSWORD": "his", "PGDATABASE": "else", "PGAPPNAME": "psql",
+		"PGOPTIONS": "-c x.y=1", "PGTZ": "CET", "PGSSLMODE": "disable", "PGTARGETSESSIONATTRS": "standby",
+	} {
+		t.Setenv(name, value)
+	}
+	for i, connString := range connStrings {
+		if got := describe(ParseConfig(connString)); got != want[i] {
+			t.Errorf("%s: got %s want %s", connString, got, want[i])
+		}
+	}
+	if got, want := describe(ParseConfig("postgres://db?libpq_environment=on")), describe(pgxpool.ParseConfig("postgres://db")); got != want {
+		t.Errorf("got %s want %s", got, want)
 	}
 }
