@@ -55,11 +55,14 @@ func (s Source) decoder(known knowledge, handler source.Handler) source.Decoder 
 
 // shortcoming says what the source cannot convey, or "". old is set for a plugin that lacks an option.
 func (s Source) shortcoming(old bool) string {
+	const untraced = "the rows that a table gets under a passing name cannot be traced to it"
 	switch {
 	case s == Decoderbufs:
-		return "decoderbufs passes on no TRUNCATE, drops the offset of timetz, and gives money without its locale"
+		return "decoderbufs passes on no TRUNCATE, drops the offset of timetz, and gives money without its locale; " + untraced
 	case s == Wal2JSON && old:
-		return "wal2json before 2.6 turns NaN and the infinities into null"
+		return "wal2json before 2.6 turns NaN and the infinities into null; " + untraced
+	case s == Wal2JSON:
+		return "with wal2json, " + untraced
 	default:
 		return ""
 	}

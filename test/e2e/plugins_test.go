@@ -63,20 +63,23 @@ const sameTables = `
 	CREATE TABLE whole (LIKE t INCLUDING ALL); ALTER TABLE whole REPLICA IDENTITY FULL;
 	CREATE TABLE keyless (a int);
 	CREATE TABLE parted (id int PRIMARY KEY, v text) PARTITION BY RANGE (id);
-	CREATE TABLE low PARTITION OF parted FOR VALUES FROM (0) TO (10); CREATE TABLE high PARTITION OF parted FOR VALUES FROM (10) TO (20)`
+	CREATE TABLE low PARTITION OF parted FOR VALUES FROM (0) TO (10);
+	CREATE TABLE high (v text, id int NOT NULL); ALTER TABLE parted ATTACH PARTITION high FOR VALUES FROM (10) TO (20);
+	CREATE TABLE bare ()`
 
 var sameWorkload = []string{
 	`INSERT INTO t VALUES (1, 0, ` + big + `), (2, NULL, NULL)`, `UPDATE t SET n = 1`, `UPDATE t SET id = 3 WHERE id = 1`, `DELETE FROM t WHERE id = 2`,
 	`INSERT INTO whole VALUES (1, NULL, ` + big + `); UPDATE whole SET n = 1; UPDATE whole SET n = 1; DELETE FROM whole`,
 	`INSERT INTO "Odd ""t.x" VALUES ('é', 1); UPDATE "Odd ""t.x" SET "order" = 2; DELETE FROM "Odd ""t.x"`,
 	`INSERT INTO parted VALUES (1, 'a'); UPDATE parted SET id = 11; SELECT pg_logical_emit_message(false, 'other', 'x')`,
+	`UPDATE parted SET v = 'b'; INSERT INTO bare DEFAULT VALUES`,
 	`ALTER TABLE t ADD extra varchar(5); UPDATE t SET extra = 'x'`,
 	`ALTER TABLE t ALTER extra TYPE varchar(9)`, `UPDATE t SET n = 2`,
 	`ALTER TABLE t DROP body`, `UPDATE t SET n = 3`,
 	`ALTER TABLE t RENAME extra TO more`, `INSERT INTO t VALUES (4, 4, 'y')`,
 }
 
-var sameTableNames = []string{"t", "whole", `Odd "t.x`, "parted", "low", "high"}
+var sameTableNames = []string{"t", "whole", `Odd "t.x`, "parted", "low", "high", "bare"}
 
 func TestPluginsGiveTheEventsThatPgoutputDoes(t *testing.T) {
 	for _, mode := range []string{"live", "from a backlog"} {
@@ -143,7 +146,7 @@ func TestPluginsGiveTheSameValues(t *testing.T) {
 		instead                 func([3]string) string
 	}{
 		"wal2json 2.5": {"wal2json", "", "turns NaN", func(c [3]string) string { return map[bool]string{true: "null"}[isNonFinite(c)] }},
-		"wal2json 2.6": {"wal2json", os.Getenv("WAL2JSON_2_6_POSTGRES"), "", func([3]string) string { return "" }},
+		"wal2json 2.6": {"wal2json", os.Getenv("WAL2JSON_2_6_POSTGRES"), "passing name", func([3]string) string { return "" }},
 		"decoderbufs":  {"decoderbufs", "", "no TRUNCATE", func(c [3]string) string { return map[string]string{"timetz": `"03:06:07+00"`}[c[0]] }},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -156,10 +159,8 @@ func TestPluginsGiveTheSameValues(t *testing.T) {
 			p.set("CDC_SOURCE", c.plugin)
 			create, insert := valuesTable()
 			p.pg.Exec(create, `CREATE TABLE random (id int PRIMARY KEY, f4 float4, f8 float8, d date, ts timestamptz, tm time, m money)`)
-			if c.warning != "" {
-				p.requireDiagnosis(0, "warn plugin: "+c.warning)
-				requireEqual(t, "things made", p.pg.Int(leftovers), 0)
-			}
+			p.requireDiagnosis(0, "warn plugin: "+c.warning)
+			requireEqual(t, "things made", p.pg.Int(leftovers), 0)
 			p.start()
 			p.pg.Exec("SET client_encoding = UTF8", insert, `SELECT setseed(0.5)`, `
 				INSERT INTO random SELECT g, (random() - 0.5) * 10 ^ (g % 24 - 10), round(random() * 99) * 10 ^ (g % 40 - 20),

@@ -137,7 +137,7 @@ func (rel *relation) adopt(columns []column, xid uint32) {
 			table = &change.Table{TableName: rel.facts.Root, ID: rel.facts.RootID}
 		}
 	}
-	for i := range columns {
+	for _, i := range rel.eventOrder(columns) {
 		c, a := &columns[i], rel.attribute(columns[i].number)
 		c.Identity = a.Identity || rel.identity == "f" ||
 			a.Number == 0 && slices.ContainsFunc(key, func(names []string) bool { return slices.Contains(names, c.Name) })
@@ -156,4 +156,23 @@ func (rel *relation) adopt(columns []column, xid uint32) {
 	if !reflect.DeepEqual(table, rel.table) {
 		rel.table, rel.old, rel.new = table, make(change.Row, len(table.Columns)), make(change.Row, len(table.Columns))
 	}
+}
+
+// eventOrder puts a partition's columns in its root's order.
+func (rel *relation) eventOrder(columns []column) []int {
+	inRoot := map[string]int16{}
+	if rel.facts != nil && rel.facts.RootID != rel.id {
+		for number, name := range rel.facts.Columns {
+			inRoot[name] = number
+		}
+	}
+	order := make([]int, len(columns))
+	for i := range order {
+		order[i] = i
+	}
+	// A name that has gone since leaves the order as it is.
+	if !slices.ContainsFunc(columns, func(c column) bool { return inRoot[c.Name] == 0 }) {
+		slices.SortFunc(order, func(a, b int) int { return int(inRoot[columns[a].Name] - inRoot[columns[b].Name]) })
+	}
+	return order
 }

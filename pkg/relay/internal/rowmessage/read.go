@@ -114,6 +114,8 @@ func (r *Reader) Read(message []byte) (*byname.Message, error) {
 	}
 	if len(r.new) > 0 {
 		m.New = r.new
+	} else if m.Op == change.Insert { // into a table with no columns
+		m.New = []byname.Field{}
 	}
 	return m, nil
 }
