@@ -73,6 +73,30 @@ func TestTriggersGiveTheEventsThatPgoutputDoes(t *testing.T) {
 	}
 }
 
+func TestTriggersLogNestedChangesInTheirTrueOrder(t *testing.T) {
+	p := newPipeline(t)
+	p.pg.Exec(sameTables, `
+		CREATE TABLE tree (id int PRIMARY KEY, parent int REFERENCES tree ON UPDATE CASCADE ON DELETE SET NULL INITIALLY DEFERRED, n int DEFAULT 0);
+		CREATE FUNCTION count_child() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN UPDATE tree SET n = n + 1 WHERE id = NEW.parent; RETURN NEW; END';
+		CREATE TRIGGER early BEFORE INSERT ON tree FOR EACH ROW EXECUTE FUNCTION count_child();
+		CREATE TRIGGER late AFTER INSERT ON tree FOR EACH ROW EXECUTE FUNCTION count_child();
+		CREATE TABLE refers (id int PRIMARY KEY, parted int REFERENCES parted ON UPDATE CASCADE ON DELETE CASCADE)`)
+	p.startAll("pgoutput", "trigger")
+	p.pg.Exec(`INSERT INTO tree VALUES (1, 3), (2, 1), (3, NULL), (4, 3)`, `UPDATE tree SET id = id + 10`,
+		`INSERT INTO tree VALUES (12, 11), (5, 12) ON CONFLICT (id) DO UPDATE SET n = 7`, `DELETE FROM tree WHERE id < 13`,
+		`INSERT INTO parted VALUES (1, 'a'); INSERT INTO refers VALUES (1, 1); UPDATE parted SET id = 2`, `UPDATE parted SET id = 12`, `UPDATE parted SET id = 3`,
+		`INSERT INTO marker DEFAULT VALUES`)
+	requireSameLines(t, "events", p.told("trigger", 1, "tree", "parted", "refers"), p.told("pgoutput", 1, "tree", "parted", "refers"))
+}
+
+func TestReaderCannotLogChanges(t *testing.T) {
+	p := newTriggered(t)
+	p.start()
+	p.pg.Exec(`CREATE ROLE reader IN ROLE pg_read_all_data`)
+	call := fmt.Sprintf(`SET ROLE reader; SELECT %s.walrelay_table_%d('t', %[2]d, 'I', NULL, ROW(1, 1, '')::t)`, logSchema, p.pg.Int(`SELECT 't'::regclass::oid::int`))
+	requireContains(t, fmt.Sprint(p.pg.Try(call)), "is for the triggers of public.t")
+}
+
 func TestTriggersWorkWithLeastPrivilegeThroughAPooler(t *testing.T) {
 	p := newTriggered(t, oddSessionDefaults...)
 	create, insert := valuesTable()

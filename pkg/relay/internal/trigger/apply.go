@@ -28,7 +28,7 @@ func (c *Capture) Apply(ctx context.Context, wanted Wanted, lockWait time.Durati
 			}
 		}
 		for i := 0; err == nil && i < len(orphans); i++ {
-			err = c.exec(ctx, ddlLockWait, "DROP FUNCTION "+identifier(c.schema, orphans[i])+" CASCADE")
+			err = c.exec(ctx, ddlLockWait, c.dropSQL(orphans[i]))
 		}
 		return err
 	})
@@ -46,9 +46,9 @@ func (c *Capture) explainRunLock(ctx context.Context, err error) error {
 }
 
 func (c *Capture) take(ctx context.Context, step Step) error {
-	function := identifier(c.schema, step.unit.function)
+	function := identifier(c.schema, step.unit.function) + "()"
 	// By way of the function, since only a table's owner may drop its triggers by name.
-	statements := []string{"DROP FUNCTION IF EXISTS " + function + " CASCADE"}
+	statements := []string{c.dropSQL(step.unit.function)}
 	if step.Action != Drop {
 		statements = append(statements, c.statements(step.unit)...)
 	}
@@ -60,7 +60,7 @@ func (c *Capture) take(ctx context.Context, step Step) error {
 			}
 		}
 		r := receipt{Subject: step.unit.subject, Definition: step.unit.definition()}
-		err := tx.QueryRow(ctx, c.sql(`SELECT {schema}.walrelay_installed($1::text::regproc, $2)`), function, step.unit.listens).Scan(&r.Installed)
+		err := tx.QueryRow(ctx, c.sql(`SELECT {schema}.walrelay_installed($1::text::regprocedure, $2)`), function, step.unit.listens).Scan(&r.Installed)
 		if err == nil {
 			comment, _ := json.Marshal(r) // strings always encode
 			_, err = tx.Exec(ctx, "COMMENT ON FUNCTION "+function+" IS "+literal(string(comment)))

@@ -15,9 +15,11 @@ type unit struct {
 	function, subject string
 	table             catalog.Table
 	// listens is set for a listener's, which is bound to its table's name.
-	listens  bool
-	body     string
-	triggers []triggerDDL
+	listens bool
+	body    string
+	// rowLogger is the body of a table's second function, of the same name, which its triggers' conditions call.
+	rowLogger string
+	triggers  []triggerDDL
 }
 
 type triggerDDL struct{ name, events, options string }
@@ -26,42 +28,10 @@ type triggerDDL struct{ name, events, options string }
 const functionOptions = `LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
 SET DateStyle = 'ISO, MDY' SET IntervalStyle = postgres SET TimeZone = UTC SET bytea_output = hex SET extra_float_digits = 3 SET lc_monetary FROM CURRENT`
 
-// triggerName sorts first, so that a row is logged before another trigger can change it again.
+// triggerName sorts first, so that a listener sees a row before another trigger can change it again.
 func (c *Capture) triggerName(suffix string) string {
 	return fmt.Sprintf("!walrelay_%06x_%s", c.lockKey("triggers")&0xFFFFFF, suffix)
 }
-
-// tableUnit logs whole rows as text. It names neither the table nor a column, so no DDL on them can break it.
-// There is no exception handler: if the change cannot be logged, it must fail.
-func (c *Capture) tableUnit(t catalog.Table) unit {
-	insert := func(shape string) string {
-		return c.sql(`INSERT INTO {schema}.walrelay_log (relation, op, shape, old_row, new_row)
-        VALUES (TG_RELID, left(TG_OP, 1)::"char", {schema}.walrelay_shape(` + shape + `), textin(record_out(OLD)), textin(record_out(NEW)));`)
-	}
-	self := fmt.Sprintf("'%d'::regclass", t.ID)
-	return unit{
-		function: fmt.Sprint(tablePrefix, t.ID), subject: "table " + t.String(), table: t,
-		// Once the table is attached as a partition, its root's trigger logs for it.
-		body: fmt.Sprintf(`
-BEGIN
-    IF pg_partition_root(%[1]s) <> %[1]s THEN
-        RETURN NULL;
-    ELSIF TG_RELID = %[1]s THEN
-        %[2]s
-    ELSE
-        %[3]s
-    END IF;
-    %[4]s
-    RETURN NULL;
-END`, self, insert(self), insert("TG_RELID"), c.ringSQL()),
-		triggers: []triggerDDL{
-			{c.triggerName(fmt.Sprint(t.ID, "_rows")), "INSERT OR UPDATE OR DELETE", "FOR EACH ROW"},
-			{c.triggerName(fmt.Sprint(t.ID, "_truncate")), "TRUNCATE", "FOR EACH STATEMENT"},
-		},
-	}
-}
-
-const tablePrefix = "walrelay_table_"
 
 func (c *Capture) listenerUnit(l rules.Listener, op rules.Operation, t catalog.Table) unit {
 	side := func(row string, has bool) string {
@@ -145,12 +115,17 @@ func (u unit) definition() string {
 	for _, t := range u.triggers {
 		text += fmt.Sprintf("AFTER %s%s %s\n", t.events, on, t.options)
 	}
-	return text + functionOptions + u.body
+	return text + functionOptions + u.body + u.rowLogger
 }
 
 func (c *Capture) statements(u unit) []string {
 	function, table := identifier(c.schema, u.function)+"()", catalog.Quote(u.table.TableName)
 	statements := []string{fmt.Sprintf("CREATE FUNCTION %s RETURNS trigger %s AS %s", function, functionOptions, literal(u.body))}
+	if u.rowLogger != "" {
+		logger := identifier(c.schema, u.function) + rowLoggerParameters
+		statements = append(statements, fmt.Sprintf("CREATE FUNCTION %s RETURNS boolean %s AS %s", logger, functionOptions, literal(u.rowLogger)),
+			"GRANT EXECUTE ON FUNCTION "+logger+" TO PUBLIC") // a condition runs as the writer
+	}
 	// Whoever adds a partition needs EXECUTE. Without USAGE on the schema it is good for nothing else.
 	if !u.table.Partitioned || c.schema == "public" {
 		statements = append(statements, "REVOKE ALL ON FUNCTION "+function+" FROM PUBLIC")

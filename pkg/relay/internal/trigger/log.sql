@@ -86,9 +86,12 @@ END $$;
 -- A trigger function and its triggers as they are. It differs from its receipt once someone alters them.
 CREATE FUNCTION {schema}.walrelay_installed(f oid, with_table boolean) RETURNS text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT concat_ws(E'\n', prosrc, 'security definer: ' || prosecdef, array_to_string(proconfig, E'\n'),
+    SELECT concat_ws(E'\n',
+        (SELECT string_agg(concat_ws(E'\n', prosrc, 'security definer: ' || prosecdef, array_to_string(proconfig, E'\n'),
+            CASE WHEN pronargs > 0 THEN 'writers may execute: ' || has_function_privilege('public', oid, 'EXECUTE') END), E'\n' ORDER BY pronargs)
+         FROM pg_proc WHERE (proname, pronamespace) = (p.proname, p.pronamespace)),
         (SELECT string_agg(CASE WHEN with_table THEN pg_get_triggerdef(oid) ELSE concat('trigger ', tgname, ' of type ', tgtype) END, E'\n' ORDER BY tgname)
          FROM pg_trigger WHERE tgfoid = f AND tgparentid = 0),
         (SELECT string_agg(DISTINCT 'disabled on ' || tgrelid::regclass, E'\n') FROM pg_trigger WHERE tgfoid = f AND tgenabled NOT IN ('O', 'A')))
-    FROM pg_proc WHERE oid = f
+    FROM pg_proc p WHERE oid = f
 $$;

@@ -201,6 +201,6 @@ func (c *Capture) Members(ctx context.Context) (members map[uint32]uint32, err e
 			FROM pg_proc p JOIN pg_trigger t ON tgfoid = p.oid, CAST(substring(proname FROM '_([0-9]{1,10})$') AS oid) own
 			WHERE pronamespace = '{schema}'::regnamespace AND proname ~ '^`+tablePrefix+`[0-9]+$'
 				AND NOT coalesce(pg_partition_root(own) <> own, false)
-			GROUP BY p.oid HAVING bool_and(tgenabled IN ('O', 'A')) AND count(*) FILTER (WHERE tgparentid = 0) = 2) m (relation, version)`)).Scan(&members)
+			GROUP BY p.oid HAVING bool_and(tgenabled IN ('O', 'A')) AND count(*) FILTER (WHERE tgparentid = 0) = `+tableTriggers+`) m (relation, version)`)).Scan(&members)
 	return members, explain("read the triggers", err)
 }

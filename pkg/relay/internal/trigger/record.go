@@ -25,7 +25,7 @@ func (s *shape) parse(text []byte) bool {
 	if json.Unmarshal(text, &[]any{&schema, &table, &columns}) != nil {
 		return false
 	}
-	s.schema, s.table = []byte(schema), []byte(table)
+	s.schema, s.table, s.new = []byte(schema), []byte(table), make([]byname.Field, 0, len(columns))
 	for _, c := range columns {
 		oid, err := strconv.ParseUint(c[1], 10, 32)
 		if err != nil {
