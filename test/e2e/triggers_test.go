@@ -3,6 +3,7 @@ package e2e
 import (
 	"fmt"
 	"net/http"
+	"os/exec"
 	"regexp"
 	"slices"
 	"strings"
@@ -93,8 +94,23 @@ func TestReaderCannotLogChanges(t *testing.T) {
 	p := newTriggered(t)
 	p.start()
 	p.pg.Exec(`CREATE ROLE reader IN ROLE pg_read_all_data`)
-	call := fmt.Sprintf(`SET ROLE reader; SELECT %s.walrelay_table_%d('t', %[2]d, 'I', NULL, ROW(1, 1, '')::t)`, logSchema, p.pg.Int(`SELECT 't'::regclass::oid::int`))
-	requireContains(t, fmt.Sprint(p.pg.Try(call)), "is for the triggers of public.t")
+	for _, arguments := range []string{`'t', 't'::regclass`, `'t', NULL`, `NULL, NULL`, `'mine', 'mine'::regclass`, `'t', 'mine'::regclass`} {
+		err := p.pg.Try(fmt.Sprintf(`SET ROLE reader; CREATE TEMP TABLE mine (a int); INSERT INTO mine VALUES (1); SELECT %s.walrelay_table_%d(%s, 'I', NULL, ROW(1, 1, '')::t)`,
+			logSchema, p.pg.Int(`SELECT 't'::regclass::oid::int`), arguments))
+		requireEqual(t, fmt.Sprint(arguments, " gave ", err), err == nil || strings.Contains(err.Error(), "only for its triggers"), true)
+	}
+	requireEqual(t, "rows in the log", p.pg.Int(`SELECT count(*) FROM `+logSchema+`.walrelay_log`), 0)
+}
+
+func TestWritesGoOnInADatabaseRestoredFromADump(t *testing.T) {
+	p := newTriggered(t)
+	p.stop(p.start())
+	p.pg.Exec(`CREATE DATABASE restored`)
+	restored := p.pg.Use("restored")
+	output, err := exec.Command("sh", "-c", `pg_dump "$0" | psql -q -v ON_ERROR_STOP=1 "$1"`, p.pg.URL, restored.URL).CombinedOutput()
+	requireEqual(t, string(output), err, nil)
+	restored.Exec(`INSERT INTO t VALUES (1)`)
+	requireEqual(t, "the row in the log", restored.Text(`SELECT new_row FROM `+logSchema+`.walrelay_log`), "(1,,)")
 }
 
 func TestTriggersWorkWithLeastPrivilegeThroughAPooler(t *testing.T) {

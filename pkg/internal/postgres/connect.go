@@ -27,6 +27,9 @@ const connectionLifetime = 10 * time.Second
 // or not it asks for replication. Its errors never quote the string.
 func ParseConfig(connString string) (*pgxpool.Config, error) {
 	config, err := pgxpool.ParseConfig(withoutEnvironment(connString))
+	if err != nil && strings.Contains(err.Error(), "failed to read service") {
+		return nil, errors.New("the service that PGSERVICE or the connection string names cannot be read: correct it, or unset it")
+	}
 	// A slip in the punctuation puts the password into a name that errors would quote.
 	if err != nil || strings.Contains(config.ConnConfig.Database, "@") || strings.Contains(config.ConnConfig.Database+config.ConnConfig.User, "password=") {
 		if unreadable, ok := errors.AsType[*fs.PathError](err); ok {
@@ -40,7 +43,13 @@ func ParseConfig(connString string) (*pgxpool.Config, error) {
 	config.HealthCheckPeriod = time.Second
 
 	conn := config.ConnConfig
-	maps.DeleteFunc(conn.RuntimeParams, func(key, value string) bool { return key == "replication" || key == environmentKey || value == "" })
+	if value, given := conn.RuntimeParams[environmentKey]; given && value != "on" {
+		return nil, errors.New(environmentKey + " can only be on: otherwise leave it out")
+	}
+	maps.DeleteFunc(conn.RuntimeParams, func(key, value string) bool {
+		fromService := !wantsEnvironment.MatchString(connString) && !strings.Contains(connString, key)
+		return key == "replication" || key == environmentKey || value == "" || fromService
+	})
 	if conn.RuntimeParams["application_name"] == "" {
 		conn.RuntimeParams["application_name"] = "walrelay"
 	}

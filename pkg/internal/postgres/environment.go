@@ -9,11 +9,11 @@ import (
 	"strings"
 )
 
-// environmentKey, set to on in a connection string, lets PGHOST and the like fill in the rest.
+// environmentKey, in a connection string, lets PGHOST and the like fill in the rest.
 const environmentKey = "libpq_environment"
 
 var (
-	wantsEnvironment = regexp.MustCompile(`(^|[?&\s])(` + environmentKey + `=on($|[&\s])|service\s*=)`)
+	wantsEnvironment = regexp.MustCompile(`(^|[?&\s])(` + environmentKey + `|service)\s*=`)
 	urlParts         = regexp.MustCompile(`(?s)^(postgres(?:ql)?://(?:([^@/:]*)(?::([^@/]*))?@)?([^/?]*)(?:/([^?]*))?)\??(.*)$`)
 	hasPort          = regexp.MustCompile(`:[^:\],]+(,|$)`)
 )

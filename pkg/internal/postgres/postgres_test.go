@@ -2,6 +2,8 @@ package postgres
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -57,7 +59,12 @@ func TestParseConfigTakesFromTheEnvironmentOnlyWhenAsked(t *testing.T) {
 	for _, connString := range connStrings {
 		want = append(want, describe(pgxpool.ParseConfig(connString)))
 	}
+	services := filepath.Join(t.TempDir(), "services")
+	if err := os.WriteFile(services, []byte("[theirs]\nhost=far\nsearch_path=odd\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
 	for name, value := range map[string]string{
+		"PGSERVICE": "theirs", "PGSERVICEFILE": services,
 		"PGHOST": "other", "PGPORT": "9", "PGUSER": "bob", "PGPASSWORD": "his", "PGDATABASE": "else", "PGAPPNAME": "psql",
 		"PGOPTIONS": "-c x.y=1", "PGTZ": "CET", "PGSSLMODE": "disable", "PGTARGETSESSIONATTRS": "standby",
 	} {

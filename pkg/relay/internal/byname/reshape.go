@@ -166,13 +166,18 @@ func (rel *relation) eventOrder(columns []column) []int {
 			inRoot[name] = number
 		}
 	}
-	order := make([]int, len(columns))
-	for i := range order {
-		order[i] = i
+	var known, order []int
+	for i, c := range columns {
+		if inRoot[c.Name] != 0 {
+			known = append(known, i)
+		}
 	}
-	// A name that has gone since leaves the order as it is.
-	if !slices.ContainsFunc(columns, func(c column) bool { return inRoot[c.Name] == 0 }) {
-		slices.SortFunc(order, func(a, b int) int { return int(inRoot[columns[a].Name] - inRoot[columns[b].Name]) })
+	slices.SortFunc(known, func(a, b int) int { return int(inRoot[columns[a].Name] - inRoot[columns[b].Name]) })
+	for i, c := range columns {
+		if inRoot[c.Name] != 0 { // a name that has gone since keeps its place
+			i, known = known[0], known[1:]
+		}
+		order = append(order, i)
 	}
 	return order
 }

@@ -2,6 +2,7 @@ package trigger
 
 import (
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/walrelay/walrelay/pkg/change"
@@ -26,4 +27,16 @@ func TestSplit(t *testing.T) {
 			t.Errorf("%s fits another number of columns", record)
 		}
 	}
+}
+
+func FuzzSplitUndoesTheServersQuoting(f *testing.F) {
+	f.Add(`a,"b\`, `("x",)`)
+	f.Fuzz(func(t *testing.T, value, noise string) {
+		fields := make([]byname.Field, 2)
+		(&shape{}).split([]byte(noise), fields)
+		quoted := `"` + strings.NewReplacer(`"`, `""`, `\`, `\\`).Replace(value) + `"`
+		if !(&shape{}).split([]byte("("+quoted+","+quoted+")"), fields) || string(fields[0].Text) != value || string(fields[1].Text) != value {
+			t.Errorf("%q came back as %q and %q", value, fields[0].Text, fields[1].Text)
+		}
+	})
 }

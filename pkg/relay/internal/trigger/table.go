@@ -17,20 +17,20 @@ const (
 //
 // Once own is attached as a partition, its root's triggers log for it. A row that
 // moves between partitions is also shown to the root, with no leaf. Anyone who
-// can see the schema may call this, so a caller must have written to the table.
+// can see the schema may call this, so a caller must have written to the table,
+// which the statistics show if they are on and the table is a heap.
 const rowLogger = `
 BEGIN
-    IF leaf = 0 OR coalesce(pg_partition_root(leaf), leaf) <> own THEN
+    IF leaf = 0 OR coalesce(pg_partition_root(leaf), leaf) IS DISTINCT FROM own THEN
         RETURN false;
-    ELSIF pg_stat_get_xact_tuples_inserted(leaf) + pg_stat_get_xact_tuples_updated(leaf) + pg_stat_get_xact_tuples_deleted(leaf) = 0 THEN
-        IF current_setting('track_counts')::boolean AND NOT EXISTS (SELECT FROM pg_class WHERE oid = leaf AND (relkind = 'f' OR relkind = 'r' AND relam <> 2)) THEN
-            RAISE insufficient_privilege USING MESSAGE = 'this function is for the triggers of ' || own;
-        END IF;
-    END IF;
-    IF own = %[1]s THEN
+    ELSIF own = %[1]s AND pg_stat_get_xact_tuples_inserted(leaf) + pg_stat_get_xact_tuples_updated(leaf) + pg_stat_get_xact_tuples_deleted(leaf) > 0 THEN
         %[2]s
-    ELSE
+    ELSIF EXISTS (SELECT FROM pg_trigger WHERE tgrelid = own AND tgfoid = %[5]s::regprocedure) AND (
+        pg_stat_get_xact_tuples_inserted(leaf) + pg_stat_get_xact_tuples_updated(leaf) + pg_stat_get_xact_tuples_deleted(leaf) > 0
+        OR NOT current_setting('track_counts')::boolean OR EXISTS (SELECT FROM pg_class WHERE oid = leaf AND (relkind = 'f' OR relkind = 'r' AND relam <> 2))) THEN
         %[3]s
+    ELSE
+        RAISE insufficient_privilege USING MESSAGE = 'this function is only for its triggers';
     END IF;
     %[4]s
     RETURN false;
@@ -45,7 +45,7 @@ BEGIN
     RETURN NULL;
 END`
 
-// tableUnit logs whole rows as text. It names no column, so no DDL can break it.
+// tableUnit logs whole rows as text. It names no column, so it survives any DDL on them.
 //
 // A row is logged by its trigger's condition, which is checked as the row changes.
 // The trigger itself would wait for the end of the statement, and by then another
@@ -57,11 +57,8 @@ func (c *Capture) tableUnit(t catalog.Table) unit {
 	}
 	// A constant has its shape worked out once. It is wrong in a database that was restored from a dump.
 	self := fmt.Sprintf("'%d'::regclass", t.ID)
-	u := unit{
-		function: fmt.Sprint(tablePrefix, t.ID), subject: "table " + t.String(), table: t,
-		body:      fmt.Sprintf(c.sql(truncateLogger), c.ringSQL()),
-		rowLogger: fmt.Sprintf(rowLogger, self, insert(self), insert("own"), c.ringSQL()),
-	}
+	u := unit{function: fmt.Sprint(tablePrefix, t.ID), subject: "table " + t.String(), table: t, body: fmt.Sprintf(c.sql(truncateLogger), c.ringSQL())}
+	u.rowLogger = fmt.Sprintf(rowLogger, self, insert(self), insert("own"), c.ringSQL(), literal(identifier(c.schema, u.function)+"()"))
 	for _, on := range [][2]string{{"INSERT", "NEW.tableoid, 'I', NULL, NEW.*"}, {"UPDATE", "OLD.tableoid, 'U', OLD.*, NEW.*"}, {"DELETE", "OLD.tableoid, 'D', OLD.*, NULL"}} {
 		u.triggers = append(u.triggers, triggerDDL{c.triggerName(fmt.Sprint(t.ID, "_", on[0][:1])), on[0],
 			fmt.Sprintf("FOR EACH ROW WHEN (%s(%s, %s))", identifier(c.schema, u.function), self, on[1])})
