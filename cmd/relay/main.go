@@ -22,6 +22,7 @@ type commands struct {
 	Tail      tailCommand      `cmd:"" help:"Show changes as they happen, unmasked, and leave nothing behind."`
 	Doctor    doctorCommand    `cmd:"" help:"Check the database, the state store and the sinks, and say what to fix. Changes nothing."`
 	Status    statusCommand    `cmd:"" help:"Show the slot, each sink's lag, backfills and dead letters. The relay may be down."`
+	Health    healthCommand    `cmd:"" help:"Exit 0 if the relay on HTTP_PORT has started. For a container's health check."`
 	Grants    grantsCommand    `cmd:"" help:"Print the SQL that gives a role the least that it needs."`
 	Validate  validateCommand  `cmd:"" help:"Check the settings and their YAML, without connecting to anything."`
 	Forget    forgetCommand    `cmd:"" help:"Delete a sink's cursor, so that the relay may run without that sink."`

@@ -35,6 +35,7 @@ func NewServer(program *wiring.Program, monitor *monitor.Monitor) *http.Server {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /health", health)
 	mux.HandleFunc("GET /healthz", health)
+	mux.HandleFunc("GET /started", a.started)
 	mux.HandleFunc("GET /readyz", a.readyOrStandingBy)
 	mux.HandleFunc("GET /readiness", a.readiness)
 	mux.Handle("GET /metrics", promhttp.HandlerFor(prometheus.Gatherers{program.Metrics, process}, promhttp.HandlerOpts{DisableCompression: true}))

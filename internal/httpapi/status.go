@@ -19,6 +19,15 @@ func health(w http.ResponseWriter, _ *http.Request) {
 	reply(w, http.StatusOK, probe{Status: "healthy"})
 }
 
+// started is what a rollout waits for. A relay that cannot work fails it, and no outage elsewhere undoes it.
+func (a api) started(w http.ResponseWriter, _ *http.Request) {
+	if a.monitor.Started() {
+		reply(w, http.StatusOK, probe{Status: "started"})
+	} else {
+		reply(w, http.StatusServiceUnavailable, probe{Status: "starting"})
+	}
+}
+
 // readyOrStandingBy is pg_noty's probe. All of its replicas are ready, and a rolling deploy waits for that.
 func (a api) readyOrStandingBy(w http.ResponseWriter, r *http.Request) {
 	if errors.Is(a.Relay.Ready(), relay.ErrStandby) {

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -42,6 +43,7 @@ type Monitor struct {
 	began   time.Time
 	redis   *redis.Client
 	key     string
+	started atomic.Bool
 
 	mu      sync.Mutex // guards samples
 	samples []Sample
@@ -66,6 +68,7 @@ func (m *Monitor) Start(ctx context.Context) (stop func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	var sampling sync.WaitGroup
 	sampling.Go(func() { m.run(ctx) })
+	sampling.Go(func() { m.logMetrics(ctx, m.program.Settings.MetricsLogInterval) })
 	return func() {
 		cancel()
 		if sampling.Wait(); m.redis != nil {

@@ -106,13 +106,26 @@ func (m *Monitor) Stats(ctx context.Context, withErrors bool) Stats {
 	return stats
 }
 
-// counted is the part of Stats that needs no database.
-func (m *Monitor) counted() Stats {
+// Started reports whether the relay has been seen to stream or stand by.
+func (m *Monitor) Started() bool {
+	if !m.started.Load() && (errors.Is(m.program.Relay.Ready(), relay.ErrStandby) || m.gather().sum("streaming") == 1) {
+		m.started.Store(true)
+	}
+	return m.started.Load()
+}
+
+func (m *Monitor) gather() series {
 	families, _ := m.program.Metrics.Gather() // what could be gathered is still of use
 	all := series{}
 	for _, family := range families {
 		all[strings.TrimPrefix(family.GetName(), "cdc_")] = family.GetMetric()
 	}
+	return all
+}
+
+// counted is the part of Stats that needs no database.
+func (m *Monitor) counted() Stats {
+	all := m.gather()
 	whole := func(name string, labels ...string) int64 { return int64(all.sum(name, labels...)) }
 	stats := Stats{
 		Streaming: whole("streaming") == 1, CurrentLSN: change.LSN(whole("last_processed_lsn")).String(),

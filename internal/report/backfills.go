@@ -27,7 +27,7 @@ type Backfill struct {
 func Backfills(backfills []state.Backfill, withErrors bool) map[string][]Backfill {
 	tables := []Backfill{}
 	for _, b := range backfills {
-		if !withErrors && b.State == state.Failed {
+		if !withErrors && b.Error != "" && b.State != state.Skipped {
 			b.Error = "see backfill-job status"
 		}
 		tables = append(tables, Backfill{

@@ -29,6 +29,8 @@ func check(rule, text string, value reflect.Value) error {
 		return require(value.Int() >= 0, "0 or more")
 	case "count":
 		return require(value.Int() >= 0 && value.Int() <= 1_000_000, "from 0 to 1000000")
+	case "jobs":
+		return require(value.Int() >= 1 && value.Int() <= 100, "from 1 to 100")
 	case "identifier":
 		return require(len(text) <= 63, "at most 63 bytes long")
 	case "slot":

@@ -30,6 +30,12 @@ func Load(variables map[string]string) (_ *Settings, warnings []string, err erro
 		if isSecret(field) {
 			known = append(known, name+"_FILE")
 		}
+		if isFetchable(field) {
+			known = append(known, name+arnSuffix)
+		}
+		if launcher := field.Tag.Get("launcher"); launcher != "" && launcher == settings.BackfillLauncher && variables[name] == "" {
+			problems = append(problems, fmt.Errorf("%s: is required with CDC_BACKFILL_LAUNCHER=%s", name, launcher))
+		}
 		if err := loadField(field, target, variables); err != nil {
 			problems = append(problems, fmt.Errorf("%s: %w", name, err))
 		}

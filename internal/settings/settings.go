@@ -8,12 +8,14 @@ import (
 
 // Settings has one field for each variable. Besides go-envconfig's tag, a field
 // may have `secret`, which keeps its value out of errors and lets it come from
-// NAME_FILE, and `check`, which names a rule in checks.go.
+// NAME_FILE, `check`, which names a rule in checks.go, and `launcher`, which requires it.
 type Settings struct {
 	LogLevel  slog.Level `env:"LOG_LEVEL, default=INFO"`
 	LogFormat string     `env:"LOG_FORMAT, default=json" check:"json|text"`
 	HTTPHost  string     `env:"HTTP_HOST"`
 	HTTPPort  uint16     `env:"HTTP_PORT, default=8080"`
+
+	MetricsLogInterval time.Duration `env:"CDC_METRICS_LOG_INTERVAL, default=0" check:"unsigned"`
 
 	APIToken     string `env:"CDC_API_TOKEN" secret:"true"`
 	APIAuth      string `env:"CDC_API_AUTH, default=on" check:"on|off"`
@@ -67,13 +69,24 @@ type Settings struct {
 
 	OnGap               string        `env:"CDC_ON_GAP, default=fail" check:"fail|resync"`
 	BackfillMode        string        `env:"CDC_BACKFILL_MODE, default=auto" check:"auto|manual|off"`
-	BackfillLauncher    string        `env:"CDC_BACKFILL_LAUNCHER, default=local" check:"local|none"`
 	BackfillChunkSize   int           `env:"CDC_BACKFILL_CHUNK_SIZE, default=5000" check:"positive"`
 	BackfillConcurrency int           `env:"CDC_BACKFILL_CONCURRENCY, default=4" check:"positive"`
 	BackfillChunkDelay  time.Duration `env:"CDC_BACKFILL_CHUNK_DELAY, default=0" check:"unsigned"`
 	BackfillLease       time.Duration `env:"CDC_BACKFILL_LEASE, default=30s" check:"positive"`
 	BackfillRelayWait   time.Duration `env:"CDC_BACKFILL_RELAY_WAIT, default=30s" check:"positive"`
 	BackfillStateTable  string        `env:"CDC_BACKFILL_STATE_TABLE, default=gtc_backfill_state"`
+
+	BackfillLauncher      string        `env:"CDC_BACKFILL_LAUNCHER, default=local" check:"local|kubernetes|ecs|lambda|none"`
+	BackfillJobs          int           `env:"CDC_BACKFILL_JOBS, default=1" check:"jobs"`
+	BackfillLaunchTimeout time.Duration `env:"CDC_BACKFILL_LAUNCH_TIMEOUT, default=5m" check:"positive"`
+	KubernetesTemplate    string        `env:"CDC_BACKFILL_KUBERNETES_TEMPLATE" launcher:"kubernetes"`
+	KubernetesAccount     string        `env:"CDC_BACKFILL_KUBERNETES_ACCOUNT, default=/var/run/secrets/kubernetes.io/serviceaccount"`
+	ECSCluster            string        `env:"CDC_BACKFILL_ECS_CLUSTER" launcher:"ecs"`
+	ECSTaskDefinition     string        `env:"CDC_BACKFILL_ECS_TASK_DEFINITION" launcher:"ecs"`
+	ECSSubnets            []string      `env:"CDC_BACKFILL_ECS_SUBNETS" launcher:"ecs"`
+	ECSSecurityGroups     []string      `env:"CDC_BACKFILL_ECS_SECURITY_GROUPS"`
+	ECSPublicIP           bool          `env:"CDC_BACKFILL_ECS_PUBLIC_IP, default=false"`
+	LambdaFunction        string        `env:"CDC_BACKFILL_LAMBDA_FUNCTION" launcher:"lambda"`
 
 	Format          string `env:"CDC_FORMAT, default=json" check:"json|protobuf"`
 	ProtobufNumeric string `env:"CDC_PROTOBUF_NUMERIC, default=double" check:"double|string"`

@@ -14,13 +14,6 @@ import (
 
 func (p *Program) newRelay(destinations []relay.Destination, metrics prometheus.Registerer) (*relay.Relay, error) {
 	s := p.Settings
-	backfills := relay.Backfill{Auto: s.BackfillMode == "auto", Stage: p.stage}
-	if s.BackfillMode != "off" && s.BackfillLauncher == "local" {
-		backfills.Launch = launcher.Local
-	}
-	if s.BackfillStateTable != "none" {
-		backfills.GTCProgressTable = s.BackfillStateTable
-	}
 	onSchemaChange, err := p.schemaPublisher(metrics)
 	if err != nil {
 		return nil, err
@@ -52,7 +45,7 @@ func (p *Program) newRelay(destinations []relay.Destination, metrics prometheus.
 			Keep: s.TriggerKeep, PartitionInterval: s.TriggerPartitionInterval, Precreate: s.TriggerPrecreate,
 		},
 		DeadLetters:       relay.DeadLetters{Disabled: !s.DLQEnabled, Threshold: s.DLQThreshold, MaxEntries: s.DLQMaxEntries},
-		Backfill:          backfills,
+		Backfill:          p.backfills(),
 		Resync:            s.OnGap == "resync",
 		StatusInterval:    s.StandbyTimeout,
 		SlotRetryInterval: s.SlotRetryInterval,
@@ -66,6 +59,28 @@ func (p *Program) newRelay(destinations []relay.Destination, metrics prometheus.
 		p.closers = append(p.closers, r.Close)
 	}
 	return r, err
+}
+
+func (p *Program) backfills() relay.Backfill {
+	s := p.Settings
+	b := relay.Backfill{Auto: s.BackfillMode == "auto", Stage: p.stage, Jobs: s.BackfillJobs, DispatchTimeout: s.BackfillLaunchTimeout}
+	if s.BackfillStateTable != "none" {
+		b.GTCProgressTable = s.BackfillStateTable
+	}
+	if s.BackfillMode == "off" {
+		return b
+	}
+	switch s.BackfillLauncher {
+	case "local":
+		b.Launch = launcher.Local(s.BackfillJobs).Run
+	case "kubernetes":
+		b.Dispatch = launcher.Kubernetes{Template: s.KubernetesTemplate, Account: s.KubernetesAccount}.Dispatch
+	case "ecs":
+		b.Dispatch = launcher.ECS{Cluster: s.ECSCluster, Definition: s.ECSTaskDefinition, Subnets: s.ECSSubnets, SecurityGroups: s.ECSSecurityGroups, PublicIP: s.ECSPublicIP}.Dispatch
+	case "lambda":
+		b.Dispatch = launcher.Lambda(s.LambdaFunction).Dispatch
+	}
+	return b
 }
 
 func (p *Program) schemaPublisher(metrics prometheus.Registerer) (func(context.Context, change.SchemaChange) error, error) {

@@ -14,6 +14,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/redis/go-redis/v9"
 
+	"github.com/walrelay/walrelay/internal/awsapi"
 	"github.com/walrelay/walrelay/internal/listeners"
 	"github.com/walrelay/walrelay/internal/settings"
 	"github.com/walrelay/walrelay/internal/sinkconfig"
@@ -40,7 +41,7 @@ type Program struct {
 	closers    []func()
 }
 
-// Load reads the settings and builds the program. It connects to nothing.
+// Load reads the settings and builds the program. It connects to nothing, but for any secrets in AWS.
 func Load(overrides ...func(variables map[string]string)) (*Program, error) {
 	variables, err := settings.Environment()
 	if err != nil {
@@ -48,6 +49,9 @@ func Load(overrides ...func(variables map[string]string)) (*Program, error) {
 	}
 	for _, override := range overrides {
 		override(variables)
+	}
+	if err := settings.FetchSecrets(variables, awsapi.Secret); err != nil {
+		return nil, fmt.Errorf("invalid settings:\n%w", err)
 	}
 	file, err := loadListeners(variables)
 	if err != nil {

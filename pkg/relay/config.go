@@ -92,6 +92,12 @@ type Backfill struct {
 	// Launch, if set, is called when work is waiting. It starts a job, and
 	// returns when that has ended.
 	Launch func(context.Context) error
+	// Dispatch, if set in its place, starts jobs that outlive this process, and returns at once.
+	// After a restart it may be called again with the same id, and should then start no more.
+	Dispatch func(ctx context.Context, id string, jobs int) error
+	// Jobs is how many Dispatch keeps running (1), and DispatchTimeout how long one may take to start (5m).
+	Jobs            int
+	DispatchTimeout time.Duration
 	// Stage, if set, is where jobs stage chunks in place of the state store.
 	Stage state.Stage
 	// GTCProgressTable, if set, is read when a slot is adopted, for the tables
@@ -114,6 +120,7 @@ type RetryPolicy struct {
 
 func (c Config) withDefaults() Config {
 	c.StateDatabaseURL = cmp.Or(c.StateDatabaseURL, c.DatabaseURL)
+	c.Backfill.Jobs, c.Backfill.DispatchTimeout = cmp.Or(c.Backfill.Jobs, 1), cmp.Or(c.Backfill.DispatchTimeout, 5*time.Minute)
 	c.Source = cmp.Or(c.Source, PGOutput)
 	c.Slot = cmp.Or(c.Slot, "cdc_demo_slot")
 	c.Triggers = c.Triggers.withDefaults(c.Slot)

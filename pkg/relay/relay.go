@@ -125,7 +125,7 @@ func (r *Relay) Close() {
 // error only for what waiting cannot mend.
 func (r *Relay) Run(ctx context.Context) error {
 	defer r.idle.Store(&errStopped)
-	if r.config.Backfill.Launch != nil {
+	if r.config.Backfill.Launch != nil || r.config.Backfill.Dispatch != nil {
 		launching, stop := context.WithCancel(ctx)
 		var launcher sync.WaitGroup
 		launcher.Go(func() { r.launchJobs(launching) })

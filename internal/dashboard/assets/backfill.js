@@ -20,7 +20,7 @@ export async function backfill(stats) {
     ["State", "short", (b) => badge(tones[b.state] ?? "plain", b.state)],
     ["Rows", "short", progress],
     ["Sinks", "text", (b) => b.sinks.join(", ")],
-    ["Ended", "text", (b) => b.completed_at && h("span", {}, when(b.completed_at), b.error && `: ${b.error}`)],
+    ["Ended", "text", (b) => b.completed_at ? h("span", {}, when(b.completed_at), b.error && `: ${b.error}`) : b.error],
     ["", "number", (b) => h("div.actions", {}, active(b)
       ? button("Cancel", () => act(() => cancel(b)), { about: b.table })
       : button("Run again", () => act(() => start(quoted(b))), { about: b.table }))],

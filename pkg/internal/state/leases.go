@@ -120,7 +120,7 @@ func (l *Lease) Finish(ctx context.Context, rows int) (done bool, err error) {
 	batch.Queue(`UPDATE walrelay.backfills SET rows_copied = rows_copied + $2 WHERE id = $1`, l.ID, rows)
 	batch.Queue(`
 		WITH finished AS (
-			UPDATE walrelay.backfills SET state = 'done', completed_at = now()
+			UPDATE walrelay.backfills SET state = 'done', error = '', completed_at = now()
 			WHERE id = $1 AND NOT EXISTS (SELECT FROM walrelay.backfill_ranges WHERE backfill = $1) RETURNING *),
 		closed AS (
 			DELETE FROM walrelay.table_gaps g USING finished f

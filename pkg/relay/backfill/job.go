@@ -3,6 +3,7 @@ package backfill
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"slices"
@@ -48,6 +49,7 @@ func (c *Client) Work(ctx context.Context, job Job) (remaining bool, err error) 
 	}
 	working, stop := c.courier.WhileRelayStreams(ctx, job.RelayWait)
 	defer stop()
+	defer c.reportAlive(ctx, job.Lease)()
 
 	failures, finished := make([]error, job.Concurrency), make([]bool, job.Concurrency)
 	var workers sync.WaitGroup
@@ -61,6 +63,26 @@ func (c *Client) Work(ctx context.Context, job Job) (remaining bool, err error) 
 		failures = append(failures, context.Cause(working))
 	}
 	return remaining, errors.Join(failures...)
+}
+
+// reportAlive lets the relay count this job, until stop is called. A report that fails costs a needless job at most.
+func (c *Client) reportAlive(ctx context.Context, lease time.Duration) (stop func()) {
+	id := rand.Text()
+	_ = c.store.ReportJob(ctx, id, lease)
+	alive, cancel := context.WithCancel(ctx)
+	var reporter sync.WaitGroup
+	reporter.Go(func() {
+		for pause.For(alive, lease/3) == nil {
+			_ = c.store.ReportJob(alive, id, lease)
+		}
+	})
+	return func() {
+		cancel()
+		reporter.Wait()
+		last, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+		defer cancel()
+		_ = c.store.ReportJob(last, id, 0)
+	}
 }
 
 // worker holds one lease at a time.
