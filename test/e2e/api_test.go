@@ -11,6 +11,7 @@ import (
 
 	"github.com/walrelay/walrelay/internal/testserver"
 	"github.com/walrelay/walrelay/test/harness"
+	"github.com/walrelay/walrelay/test/require"
 )
 
 func TestWhoMayUseTheAPI(t *testing.T) {
@@ -45,7 +46,7 @@ func TestWhoMayUseTheAPI(t *testing.T) {
 			if status == http.StatusAccepted {
 				status = http.StatusOK
 			}
-			requireEqual(t, fmt.Sprintf("%s with %q on relay %q", route, c.header, c.relay), status, c.status)
+			require.Equal(t, fmt.Sprintf("%s with %q on relay %q", route, c.header, c.relay), status, c.status)
 		}
 	}
 	requireAnswer(t, relays["token"], "GET /readiness", "", 503, `{"status":"not_ready"}`)
@@ -68,11 +69,11 @@ func TestStatsShowAStalledSinkAndTheChartsOutliveTheRelay(t *testing.T) {
 		`{"name":"webhook","healthy":false,"breaker_state":"open"`, `"last_error":"the receiver answered 503`,
 		`{"table":"public.t","insert":2,"update":0,"delete":1,"read":0,"truncate":0,"total":3}`, `"dlq":{"enabled":true,"entries":0`)
 
-	rules, err := os.ReadFile("../../infra/prometheus/alerts.yml")
+	rules, err := os.ReadFile("../../infra/helm/alerts.yml")
 	testserver.Must(t, err)
 	_, page := relay.Get("/metrics")
 	for _, name := range regexp.MustCompile(`cdc_\w+`).FindAllString(string(rules), -1) {
-		requireContains(t, page, "\n"+name)
+		require.Contains(t, page, "\n"+name)
 	}
 
 	testserver.Until(t, "a sample of the events", func() bool {

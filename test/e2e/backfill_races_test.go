@@ -10,6 +10,7 @@ import (
 
 	"github.com/walrelay/walrelay/internal/testserver"
 	"github.com/walrelay/walrelay/test/harness"
+	"github.com/walrelay/walrelay/test/require"
 )
 
 // backfillAround backfills t, and runs sql between the first chunk's read and its high mark.
@@ -75,7 +76,7 @@ func TestCommitThatIsStreamedButNotVisibleIsNotUndone(t *testing.T) {
 			p.awaitLength("cdc:public:u", 1)
 			p.pg.Exec(`SELECT pg_cancel_backend(pid) FROM pg_stat_activity WHERE wait_event = 'SyncRep'`)
 			testserver.Must(t, <-committed)
-			requireEqual(t, "the job's status", job.Wait(), 0)
+			require.Equal(t, "the job's status", job.Wait(), 0)
 			const row = `{"id":1,"n":1,"body":null}`
 			p.requireEvents(tStream, `UPDATE t null `+row, `DELETE t {"id":2} null`, `READ t null `+row)
 			p.requireDocuments("RedisJSON", documents.Documents("cdc:public:t:"), map[string]string{"1": row})
@@ -146,7 +147,7 @@ func TestSinksConvergeThroughABackfillWithKills(t *testing.T) {
 		}
 	}
 	for _, job := range jobs {
-		requireEqual(t, "a job's status", job.Wait(), 0)
+		require.Equal(t, "a job's status", job.Wait(), 0)
 	}
 	stop()
 	w.requireConverged()

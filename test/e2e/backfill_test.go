@@ -12,6 +12,7 @@ import (
 
 	"github.com/walrelay/walrelay/internal/testserver"
 	"github.com/walrelay/walrelay/test/harness"
+	"github.com/walrelay/walrelay/test/require"
 )
 
 // newBackfill is a pipeline whose relay starts no jobs.
@@ -49,13 +50,13 @@ func TestNewSlotIsBackfilledByTheRelayAlone(t *testing.T) {
 	p.awaitBackfills(1)
 	relay.AwaitLog(`"msg":"the table is not backfilled","table":"public.k","reason":"no primary key"`)
 	p.stop(relay)
-	requireEqual(t, "rows", len(reads(printed(t, relay))), 3000)
-	requireEqual(t, "events", len(printed(t, relay)), 3000)
+	require.Equal(t, "rows", len(reads(printed(t, relay))), 3000)
+	require.Equal(t, "events", len(printed(t, relay)), 3000)
 
 	_, status := p.start().Get("/backfill")
-	requireContains(t, status, `"table":"t","state":"done","sinks":["stdout"],"rows_copied":3000`, `"table":"k","state":"skipped"`)
-	requireEqual(t, "backfills after a restart", p.pg.Int(`SELECT count(*) FROM walrelay.backfills`), 2)
-	requireEqual(t, "leftovers", p.pg.Int(`SELECT (SELECT count(*) FROM walrelay.staged_chunks) + (SELECT count(*) FROM walrelay.chunk_verdicts)`), 0)
+	require.Contains(t, status, `"table":"t","state":"done","sinks":["stdout"],"rows_copied":3000`, `"table":"k","state":"skipped"`)
+	require.Equal(t, "backfills after a restart", p.pg.Int(`SELECT count(*) FROM walrelay.backfills`), 2)
+	require.Equal(t, "leftovers", p.pg.Int(`SELECT (SELECT count(*) FROM walrelay.staged_chunks) + (SELECT count(*) FROM walrelay.chunk_verdicts)`), 0)
 }
 
 func TestNewTablesAndNewSinksAreBackfilled(t *testing.T) {
@@ -78,7 +79,7 @@ func TestNewTablesAndNewSinksAreBackfilled(t *testing.T) {
 
 	p.requireEvents("cdc:public:late", `READ late null {"id":1}`, `READ late null {"id":2}`)
 	p.requireRows(5)
-	requireEqual(t, "rows read into the new sink", len(reads(p.posted(receiver))), 7)
+	require.Equal(t, "rows read into the new sink", len(reads(p.posted(receiver))), 7)
 }
 
 func TestAdoptedSlotBackfillsOnlyWhatGTCLeftUnfinished(t *testing.T) {
@@ -112,17 +113,17 @@ func TestJobsShareTablesWithAnyKey(t *testing.T) {
 	jobs := []*testserver.Process{p.spawn("backfill-job --all")}
 	p.pg.Await(`SELECT count(*) = 5 FROM walrelay.backfills`)
 	for _, job := range append(jobs, p.spawn("backfill-job"), p.spawn("backfill-job")) {
-		requireEqual(t, "a job's status: "+job.Stderr.String(), job.Wait(), 0)
+		require.Equal(t, "a job's status: "+job.Stderr.String(), job.Wait(), 0)
 	}
 	for _, table := range []string{"uuids", "words", "folded", "pairs"} {
 		events := p.events("cdc:public:" + table)
-		requireEqual(t, table, fmt.Sprint(len(reads(events)), len(events)), "600 600")
+		require.Equal(t, table, fmt.Sprint(len(reads(events)), len(events)), "600 600")
 	}
-	requireEqual(t, "posts", len(receiver.Accepted()), 2400)
+	require.Equal(t, "posts", len(receiver.Accepted()), 2400)
 
 	p.run(0, "backfill-job --table pairs --sink nats --where", "n <= 10 -- a few")
-	requireEqual(t, "JetStream's messages, with a second backfill", len(nats.Messages("GTC")), 2430)
-	requireEqual(t, "entries elsewhere", p.redis.Length("cdc:public:pairs"), 600)
+	require.Equal(t, "JetStream's messages, with a second backfill", len(nats.Messages("GTC")), 2430)
+	require.Equal(t, "entries elsewhere", p.redis.Length("cdc:public:pairs"), 600)
 }
 
 func TestReadRowsAreWhatTheStreamWouldShow(t *testing.T) {
@@ -141,9 +142,9 @@ func TestReadRowsAreWhatTheStreamWouldShow(t *testing.T) {
 		events := p.events("cdc:public:" + table)
 		streamed := events[:len(events)/2]
 		for i, read := range events[len(streamed):] {
-			requireEqual(t, table, read.String(), strings.Replace(streamed[i].String(), "INSERT", "READ", 1))
+			require.Equal(t, table, read.String(), strings.Replace(streamed[i].String(), "INSERT", "READ", 1))
 		}
-		requireEqual(t, table+" has rows", len(streamed) > 0, true)
+		require.Equal(t, table+" has rows", len(streamed) > 0, true)
 	}
 }
 
@@ -154,8 +155,8 @@ func TestRowSecurityIsAnError(t *testing.T) {
 		CREATE ROLE cdc LOGIN REPLICATION; GRANT SELECT ON t TO cdc; CREATE SCHEMA walrelay AUTHORIZATION cdc`)
 	p.set("DATABASE_URL", p.pg.URLFor("cdc", "app"))
 	p.start()
-	requireContains(t, p.run(1, "backfill-job --table t"), "BYPASSRLS")
-	requireContains(t, p.run(0, "backfill-job status"), "failed", "BYPASSRLS")
+	require.Contains(t, p.run(1, "backfill-job --table t"), "BYPASSRLS")
+	require.Contains(t, p.run(0, "backfill-job status"), "failed", "BYPASSRLS")
 	p.pg.Exec(`ALTER ROLE cdc BYPASSRLS`)
 	p.run(0, "backfill-job --table t")
 	p.requireRows(1)
@@ -163,7 +164,7 @@ func TestRowSecurityIsAnError(t *testing.T) {
 
 func TestRequestsStatusAndCancel(t *testing.T) {
 	p := newBackfill(t)
-	requireContains(t, p.run(1, "backfill-job"), "start the relay first")
+	require.Contains(t, p.run(1, "backfill-job"), "start the relay first")
 	p.insert(1, 1)
 	p.pg.Exec(`CREATE SCHEMA a; CREATE SCHEMA "a.b"; CREATE TABLE "a.b".c (id int PRIMARY KEY); CREATE TABLE a."b.c" (id int PRIMARY KEY);
 		CREATE TABLE hidden (id int PRIMARY KEY); CREATE TABLE unpublished (id int PRIMARY KEY);
@@ -176,20 +177,20 @@ func TestRequestsStatusAndCancel(t *testing.T) {
 		{`{"table":"\"a.b\".c"}`, `202`}, {`{"all":true}`, `202 {"status":"enqueued","tables":1}`},
 	} {
 		status, body := relay.Request(http.MethodPost, "/backfill", c[0])
-		requireContains(t, fmt.Sprint(status, " ", body), c[1])
+		require.Contains(t, fmt.Sprint(status, " ", body), c[1])
 	}
-	requireContains(t, p.run(1, "backfill-job --table t --sink nats"), `go to ["redis-stream"]`)
-	requireContains(t, p.run(1, "backfill-job --table t --where", "false) OR (true"), "does not fit table public.t")
-	requireContains(t, p.run(0, "backfill-job cancel --table t"), "Canceled public.t")
+	require.Contains(t, p.run(1, "backfill-job --table t --sink nats"), `go to ["redis-stream"]`)
+	require.Contains(t, p.run(1, "backfill-job --table t --where", "false) OR (true"), "does not fit table public.t")
+	require.Contains(t, p.run(0, "backfill-job cancel --table t"), "Canceled public.t")
 	p.run(0, "backfill-job")
-	requireContains(t, p.run(0, "backfill-job status --json"), `"table":"t","state":"canceled"`, `"table":"b.c","state":"done"`)
-	requireEqual(t, "entries", p.redis.Length(tStream), 0)
+	require.Contains(t, p.run(0, "backfill-job status --json"), `"table":"t","state":"canceled"`, `"table":"b.c","state":"done"`)
+	require.Equal(t, "entries", p.redis.Length(tStream), 0)
 
 	p.stop(relay)
 	p.set("CDC_BACKFILL_RELAY_WAIT", "1s")
-	requireContains(t, p.run(1, "backfill-job --table t"), "no relay is streaming")
+	require.Contains(t, p.run(1, "backfill-job --table t"), "no relay is streaming")
 	status, _ := p.start("CDC_BACKFILL_MODE", "off").Get("/backfill")
-	requireEqual(t, "with backfill off", status, http.StatusNotImplemented)
+	require.Equal(t, "with backfill off", status, http.StatusNotImplemented)
 }
 
 func TestKilledJobCostsOnlyItsChunksInFlight(t *testing.T) {
@@ -220,14 +221,14 @@ func TestLostStageCostsAReread(t *testing.T) {
 	job := p.spawn("backfill-job --table t")
 	testserver.Until(t, "two chunks staged", func() bool { return len(staged()) == 2 })
 	for _, key := range staged() {
-		requireEqual(t, "a chunk is bounded and expires", stage.Do("STRLEN", key).(int64) < 1100_000 && stage.Do("TTL", key).(int64) > 0, true)
+		require.Equal(t, "a chunk is bounded and expires", stage.Do("STRLEN", key).(int64) < 1100_000 && stage.Do("TTL", key).(int64) > 0, true)
 	}
 	stage.Do("FLUSHALL")
 	relay.Signal(syscall.SIGCONT)
-	requireEqual(t, "the job's status", job.Wait(), 0)
-	requireContains(t, job.Stderr.String(), "not in the stage")
+	require.Equal(t, "the job's status", job.Wait(), 0)
+	require.Contains(t, job.Stderr.String(), "not in the stage")
 	p.requireRows(400)
-	requireEqual(t, "staged chunks", len(staged()), 0)
+	require.Equal(t, "staged chunks", len(staged()), 0)
 }
 
 func TestSinkThatIsDownHoldsUpNoOthersBackfill(t *testing.T) {
@@ -238,10 +239,10 @@ func TestSinkThatIsDownHoldsUpNoOthersBackfill(t *testing.T) {
 	documents.Kill()
 	job := p.spawn("backfill-job --table t")
 	p.pg.Await(`SELECT count(*) = 1 FROM walrelay.backfills WHERE state = 'done' AND sinks = '{redis-stream}'`)
-	requireEqual(t, "rows", len(reads(p.events(tStream))), 2000)
+	require.Equal(t, "rows", len(reads(p.events(tStream))), 2000)
 	entries := p.redis.Length(tStream)
 	documents.Start()
-	requireEqual(t, "the job's status", job.Wait(), 0)
-	requireEqual(t, "documents", len(documents.Documents("cdc:public:t:")), 2000)
-	requireEqual(t, "entries", p.redis.Length(tStream), entries)
+	require.Equal(t, "the job's status", job.Wait(), 0)
+	require.Equal(t, "documents", len(documents.Documents("cdc:public:t:")), 2000)
+	require.Equal(t, "entries", p.redis.Length(tStream), entries)
 }

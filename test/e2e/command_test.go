@@ -13,6 +13,7 @@ import (
 
 	"github.com/walrelay/walrelay/internal/testserver"
 	"github.com/walrelay/walrelay/test/harness"
+	"github.com/walrelay/walrelay/test/require"
 )
 
 func printed(t *testing.T, relay *harness.Relay) (events []harness.Event) {
@@ -25,9 +26,9 @@ func printed(t *testing.T, relay *harness.Relay) (events []harness.Event) {
 
 func TestHelpAndVersionNeedNoSettings(t *testing.T) {
 	p := &pipeline{t: t}
-	requireContains(t, p.run(0, "relay --help"), "DATABASE_URL", "forget", "run")
-	requireContains(t, p.run(0, "relay --version"), "relay ")
-	requireContains(t, p.run(1, "relay run"), "DATABASE_URL: is required")
+	require.Contains(t, p.run(0, "relay --help"), "DATABASE_URL", "forget", "run")
+	require.Contains(t, p.run(0, "relay --version"), "relay ")
+	require.Contains(t, p.run(1, "relay run"), "DATABASE_URL: is required")
 }
 
 func TestStdoutGetsEachEventOnceAcrossACleanRestart(t *testing.T) {
@@ -51,7 +52,7 @@ func TestClosedStdoutEndsTheRelay(t *testing.T) {
 	p.insert(1, 1)
 	line, err := bufio.NewReader(reader).ReadString('\n')
 	testserver.Must(t, err)
-	requireEqual(t, "the row", harness.ParseEvent(t, line).Field("id"), "1")
+	require.Equal(t, "the row", harness.ParseEvent(t, line).Field("id"), "1")
 	testserver.Must(t, reader.Close())
 	p.insert(2, 2)
 	p.requireRefusal(relay, "broken pipe")
@@ -68,7 +69,7 @@ func TestLingerGathersTransactions(t *testing.T) {
 		p.insert(id, id)
 	}
 	p.requireRows(3)
-	requireEqual(t, "batches", relay.Metric("cdc_batch_events_count"), 1)
+	require.Equal(t, "batches", relay.Metric("cdc_batch_events_count"), 1)
 }
 
 func TestTLSKeywordStringsAndFiles(t *testing.T) {
@@ -101,7 +102,7 @@ func TestTLSKeywordStringsAndFiles(t *testing.T) {
 	}).AwaitReady()
 	p.insert(1, 20000)
 	p.requireRows(20000)
-	requireEqual(t, "a password is in a log", strings.Contains(wrong.Stderr.String()+relay.Stderr.String(), "hunter2"), false)
+	require.Equal(t, "a password is in a log", strings.Contains(wrong.Stderr.String()+relay.Stderr.String(), "hunter2"), false)
 }
 
 func TestUnfitServersAreExplained(t *testing.T) {
@@ -124,6 +125,6 @@ func TestProgramsFillInAConnectionStringFromTheEnvironment(t *testing.T) {
 	p := newPipeline(t)
 	for _, connString := range []string{"postgres://postgres:a?b@127.0.0.1", "postgres://postgres@127.0.0.1?sslmode=disable", "host=127.0.0.1 user=postgres"} {
 		p.set("DATABASE_URL", connString, "PGPORT", fmt.Sprint(p.pg.Port), "PGDATABASE", "app")
-		requireContains(t, p.run(0, "relay grants --role r"), `DATABASE "app"`)
+		require.Contains(t, p.run(0, "relay grants --role r"), `DATABASE "app"`)
 	}
 }

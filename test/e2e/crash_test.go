@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/walrelay/walrelay/internal/testserver"
+	"github.com/walrelay/walrelay/test/require"
 )
 
 func TestKillsAtRandomMomentsLoseAndRepeatNothing(t *testing.T) {
@@ -48,7 +49,7 @@ func TestRestartAfterEachRow(t *testing.T) {
 		p.insert(id, id)
 		p.awaitLength(tStream, id)
 		p.stop(relay)
-		requireEqual(t, "the slot is at the checkpoint",
+		require.Equal(t, "the slot is at the checkpoint",
 			p.pg.Is(`SELECT confirmed_flush_lsn = checkpoint FROM pg_replication_slots, walrelay.pipelines`), true)
 		p.insert(id+1, id+1)
 	}
@@ -77,7 +78,7 @@ func TestRelaysStartedTogetherAgreeOnOne(t *testing.T) {
 	testserver.Until(t, "a relay streaming", func() bool { return first.Metric("cdc_streaming")+second.Metric("cdc_streaming") == 1 })
 	p.insert(1, 10)
 	p.requireRows(10)
-	requireEqual(t, "a relay has exited", first.Exited() || second.Exited(), false)
+	require.Equal(t, "a relay has exited", first.Exited() || second.Exited(), false)
 }
 
 func TestFrozenRelayCannotWriteOnceReplaced(t *testing.T) {
@@ -124,7 +125,7 @@ func TestNothingIsConfirmedWhileTheSinkIsDown(t *testing.T) {
 	afterCommit := p.walEnd()
 	p.pg.Exec(`INSERT INTO unpublished SELECT generate_series(1, 1000)`)
 	p.awaitStatusMessages(3)
-	requireEqual(t, "the slot has passed the row",
+	require.Equal(t, "the slot has passed the row",
 		p.pg.Is(`SELECT confirmed_flush_lsn >= $1::text::pg_lsn FROM pg_replication_slots`, afterCommit), false)
 
 	relay.Stop(syscall.SIGKILL)

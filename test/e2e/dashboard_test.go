@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/walrelay/walrelay/internal/testserver"
+	"github.com/walrelay/walrelay/test/require"
 )
 
 func TestDashboard(t *testing.T) {
@@ -41,6 +42,6 @@ func TestDashboard(t *testing.T) {
 		_, err := fmt.Fprintln(done)
 		testserver.Must(t, err)
 	}
-	requireEqual(t, browser.Stderr.String(), browser.Wait(), 0)
-	requireEqual(t, "rows posted", fmt.Sprint(rowIDs(p.posted(receiver))), "[1 9007199254740993 1 9007199254740993]")
+	require.Equal(t, browser.Stderr.String(), browser.Wait(), 0)
+	require.Equal(t, "rows posted", fmt.Sprint(rowIDs(p.posted(receiver))), "[1 9007199254740993 1 9007199254740993]")
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/walrelay/walrelay/internal/testserver"
 	"github.com/walrelay/walrelay/pkg/relay"
+	"github.com/walrelay/walrelay/test/require"
 )
 
 // requireDiagnosis runs doctor, and looks for each "status name: phrase" among its checks.
@@ -16,12 +17,12 @@ func (p *pipeline) requireDiagnosis(wantCode int, want ...string) {
 	doctor := p.spawn("relay doctor --json")
 	code := doctor.Wait()
 	var lines []string
-	for _, c := range decode[struct{ Checks []relay.Check }](p.t, doctor.Stdout.String()).Checks {
+	for _, c := range require.JSON[struct{ Checks []relay.Check }](p.t, doctor.Stdout.String()).Checks {
 		lines = append(lines, fmt.Sprintf("%s %s: %s; %s", c.Severity, c.Name, c.Detail, c.Remedy))
-		requireEqual(p.t, c.Name+" has a remedy", c.Remedy != "", c.Severity != relay.OK)
+		require.Equal(p.t, c.Name+" has a remedy", c.Remedy != "", c.Severity != relay.OK)
 	}
 	report := strings.Join(lines, "\n")
-	requireEqual(p.t, report, code, wantCode)
+	require.Equal(p.t, report, code, wantCode)
 	for _, finding := range want {
 		check, phrase, _ := strings.Cut(finding, ": ")
 		if !slices.ContainsFunc(lines, func(line string) bool { return strings.HasPrefix(line, check+": ") && strings.Contains(line, phrase) }) {
@@ -40,10 +41,10 @@ func TestDoctorChecksEverySinkAndChangesNothing(t *testing.T) {
 	nats, receiver := p.addNATS(), p.addWebhook()
 	p.requireDiagnosis(0, "ok wal_level: logical", "ok publication: will be created", "ok state store: ", "ok redis-stream: ", "ok redis-json: ",
 		"ok nats: ", "warn meilisearch: takes none of the tables", "warn webhook: not signed", "warn WAL retention: max_slot_wal_keep_size")
-	requireContains(t, p.run(0, "relay doctor"), "✓ connection", "Ready to stream")
-	requireEqual(t, "things made", p.pg.Int(leftovers)+len(receiver.Posts())+int(p.redis.Do("DBSIZE").(int64)), 0)
+	require.Contains(t, p.run(0, "relay doctor"), "✓ connection", "Ready to stream")
+	require.Equal(t, "things made", p.pg.Int(leftovers)+len(receiver.Posts())+int(p.redis.Do("DBSIZE").(int64)), 0)
 	_, err := nats.JetStream().Stream(t.Context(), "GTC")
-	requireEqual(t, "a stream was made", err == nil, false)
+	require.Equal(t, "a stream was made", err == nil, false)
 
 	p.set("REDIS_JSON_URL", p.redis.URL, "MEILISEARCH_API_KEY", "wrong", "NATS_AUTO_CREATE_STREAM", "false",
 		"WEBHOOK_URL", fmt.Sprint("http://127.0.0.1:", testserver.FreePort(t)), "SINK_CONFIG", `redis_stream: {tables: {t: {mask: {nope: redact}}}}`)
@@ -90,7 +91,7 @@ func TestTheGrantsAreEnough(t *testing.T) {
 	p.set("CDC_BACKFILL_MODE", "auto", "SINK_CONFIG", `{redis_stream: {tables: {t: , keyless: }}, redis_json: {tables: {t: {filter: new.n >= 0}}},
   outbox: {table: outbox, delete_after_publish: true}}`)
 	grants := p.run(0, "relay grants --role", "the relay")
-	requireEqual(t, "an unrouted table is granted", strings.Contains(grants, "private"), false)
+	require.Equal(t, "an unrouted table is granted", strings.Contains(grants, "private"), false)
 	p.pg.Exec(grants)
 
 	p.set("DATABASE_URL", p.pg.URLFor("the%20relay", "app"))
@@ -101,32 +102,32 @@ func TestTheGrantsAreEnough(t *testing.T) {
 	p.settle()
 	p.run(0, "dlq-handler retry --all")
 	p.run(0, "backfill-job verify")
-	requireEqual(t, "documents, and rows in the outbox", fmt.Sprint(len(documents.Documents("cdc:")), p.pg.Int(`SELECT count(*) FROM outbox`)), "2 0")
+	require.Equal(t, "documents, and rows in the outbox", fmt.Sprint(len(documents.Documents("cdc:")), p.pg.Int(`SELECT count(*) FROM outbox`)), "2 0")
 	p.stop(running)
 	p.awaitSlotFree()
-	requireContains(t, p.run(0, "relay destroy --confirm"), "drop slot", "keep publication")
+	require.Contains(t, p.run(0, "relay destroy --confirm"), "drop slot", "keep publication")
 	p.start()
 }
 
 func TestStatusAndDestroy(t *testing.T) {
 	p, _, running := newQueue(t, 2)
 	p.run(0, "backfill-job --table t")
-	requireContains(t, p.run(0, "relay status"), "cdc_demo_slot, streaming", "public.t  done")
-	requireContains(t, p.run(1, "relay destroy --confirm"), "stop the relay")
+	require.Contains(t, p.run(0, "relay status"), "cdc_demo_slot, streaming", "public.t  done")
+	require.Contains(t, p.run(1, "relay destroy --confirm"), "stop the relay")
 	p.stop(running)
 	p.awaitSlotFree()
 	p.insertWide(3, 300)
 	status := p.run(0, "relay status --json")
-	requireContains(t, status, `"slot_state":"idle"`, `"dead_letters":4`)
-	requireEqual(t, "lag is shown", decode[struct{ Sinks []map[string]any }](t, status).Sinks[0]["lag_bytes"].(float64) > 2e6, true)
+	require.Contains(t, status, `"slot_state":"idle"`, `"dead_letters":4`)
+	require.Equal(t, "lag is shown", require.JSON[struct{ Sinks []map[string]any }](t, status).Sinks[0]["lag_bytes"].(float64) > 2e6, true)
 
 	made := p.pg.Int(leftovers)
-	requireContains(t, p.run(1, "relay destroy"), "drop slot", "--confirm")
-	requireEqual(t, "things left", p.pg.Int(leftovers), made)
+	require.Contains(t, p.run(1, "relay destroy"), "drop slot", "--confirm")
+	require.Equal(t, "things left", p.pg.Int(leftovers), made)
 	p.run(0, "relay destroy --confirm")
-	requireEqual(t, "things left", p.pg.Int(leftovers), 0)
-	requireContains(t, p.run(0, "relay destroy --confirm"), "nothing")
-	requireContains(t, p.run(0, "relay status"), "missing", "no relay has streamed")
+	require.Equal(t, "things left", p.pg.Int(leftovers), 0)
+	require.Contains(t, p.run(0, "relay destroy --confirm"), "nothing")
+	require.Contains(t, p.run(0, "relay status"), "missing", "no relay has streamed")
 	p.start()
 }
 
@@ -136,16 +137,16 @@ func TestDestroyKeepsWhatOthersMade(t *testing.T) {
 	p.stop(p.start())
 	p.stop(p.start("CDC_SLOT_NAME", "second"))
 	p.awaitSlotFree()
-	requireContains(t, p.run(0, "relay destroy --confirm"), "pg_drop_replication_slot('cdc_demo_slot')")
-	requireEqual(t, "things left", p.pg.Int(leftovers), 4)
-	requireEqual(t, "pipelines", p.pg.Text(`SELECT name FROM walrelay.pipelines`), "second")
+	require.Contains(t, p.run(0, "relay destroy --confirm"), "pg_drop_replication_slot('cdc_demo_slot')")
+	require.Equal(t, "things left", p.pg.Int(leftovers), 4)
+	require.Equal(t, "pipelines", p.pg.Text(`SELECT name FROM walrelay.pipelines`), "second")
 
 	p.set("CDC_PUBLICATION_NAME", "shared", "CDC_SLOT_NAME", "third")
 	p.stop(p.start())
 	p.stop(p.start("CDC_SLOT_NAME", "fourth"))
 	p.awaitSlotFree()
 	p.redis.Kill()
-	requireContains(t, p.run(0, "relay destroy --confirm"), `keep publication "shared"`, "keep the cursor", `drop slot "third"`)
+	require.Contains(t, p.run(0, "relay destroy --confirm"), `keep publication "shared"`, "keep the cursor", `drop slot "third"`)
 	p.redis.Start()
 	p.requireDiagnosis(1, "fail redis-stream: another history")
 	p.set("CDC_SLOT_NAME", "cdc_demo_slot", "CDC_PUBLICATION_NAME", "missing")

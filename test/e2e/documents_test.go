@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/walrelay/walrelay/internal/testserver"
+	"github.com/walrelay/walrelay/test/require"
 )
 
 func TestToastValuesFollowARowToItsNewKeyAndIntoAFilter(t *testing.T) {
@@ -91,13 +92,13 @@ meilisearch:
   tables: {t: both, T: both}`)
 	p.pg.Exec(`INSERT INTO t VALUES (1); INSERT INTO "T" VALUES (1); INSERT INTO a VALUES (1); INSERT INTO "a:1" VALUES (1)`)
 	p.settle()
-	requireEqual(t, "documents in the shared index", len(search.Documents("both", "_id")), 2)
+	require.Equal(t, "documents in the shared index", len(search.Documents("both", "_id")), 2)
 
 	p.pg.Exec(`TRUNCATE t, a`)
 	p.settle()
 	p.requireDocuments("RedisJSON", documents.Documents(""),
 		map[string]string{"app:settings": `{"id":1}`, "app:1:profile": `{"user_id":1}`, "cdc:public:a%3A1:1": `{"id":1}`})
-	requireEqual(t, "the other key", documents.Do("GET", "cdc:public:a:note").(string), "not a document")
+	require.Equal(t, "the other key", documents.Do("GET", "cdc:public:a:note").(string), "not a document")
 	p.requireDocuments("Meilisearch", search.Documents("both", "user_id"),
 		map[string]string{"1": `{"user_id":1,"_id":"_k-public_2e_2554-1","_table":"public.%54"}`})
 }
@@ -134,10 +135,10 @@ meilisearch:
 	p.stop(p.start())
 	var settings struct{ SearchableAttributes, FilterableAttributes, SortableAttributes []string }
 	search.Call("GET", "/indexes/t/settings", nil, &settings)
-	requireEqual(t, "settings", fmt.Sprint(settings), "{[n body] [id n] [n]}")
+	require.Equal(t, "settings", fmt.Sprint(settings), "{[n body] [id n] [n]}")
 	tasks := search.Tasks("")
 	relay := p.start()
-	requireEqual(t, "tasks after a restart", search.Tasks(""), tasks)
+	require.Equal(t, "tasks after a restart", search.Tasks(""), tasks)
 
 	search.Call("DELETE", "/indexes/t", nil, nil)
 	search.AwaitIdle()
@@ -170,10 +171,10 @@ func TestSlowTaskIsAwaitedNotResent(t *testing.T) {
 	holding.Store(true)
 	p.insert(1, 1)
 	testserver.Until(t, "polls for well over the timeout", func() bool { return polls.Load() > 50 })
-	requireEqual(t, "delivered", relay.Metric(`cdc_events_processed_total{sink="meilisearch",status="success"}`), 0)
+	require.Equal(t, "delivered", relay.Metric(`cdc_events_processed_total{sink="meilisearch",status="success"}`), 0)
 	holding.Store(false)
 	p.settle()
-	requireEqual(t, "tasks", search.Tasks("types=documentAdditionOrUpdate"), 1)
+	require.Equal(t, "tasks", search.Tasks("types=documentAdditionOrUpdate"), 1)
 }
 
 // With a backlog, batches are let go before their tasks have run.
@@ -192,5 +193,5 @@ func TestRejectedDocumentInABacklogIsFoundAndHoldsTheCursor(t *testing.T) {
 	p.stop(relay)
 	p.start("SINK_CONFIG", `{redis_stream: {sync_all: true}, meilisearch: {tables: {t: {index: t, drop_columns: [_geo]}}}}`)
 	p.requireRows(2000)
-	requireEqual(t, "documents", len(search.Documents("t", "id")), 2000)
+	require.Equal(t, "documents", len(search.Documents("t", "id")), 2000)
 }

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/walrelay/walrelay/internal/testserver"
+	"github.com/walrelay/walrelay/test/require"
 )
 
 func TestOperations(t *testing.T) {
@@ -27,7 +28,7 @@ func TestOperations(t *testing.T) {
 		`DELETE t {"id":2} null`,
 		`TRUNCATE t null null`)
 	p.requireEvents("cdc:public:u", `TRUNCATE u null null`)
-	requireEqual(t, "keys besides the two streams and the cursor", p.redis.Do("DBSIZE").(int64), 3)
+	require.Equal(t, "keys besides the two streams and the cursor", p.redis.Do("DBSIZE").(int64), 3)
 }
 
 func TestFullIdentityCompletesTheNewRow(t *testing.T) {
@@ -59,11 +60,11 @@ func TestCopiedRowsHaveDistinctIDsThatAReplayKeeps(t *testing.T) {
 	p.start("CDC_SLOT_NAME", "replay", "REDIS_STREAM_PREFIX", "replay", "CDC_BATCH_MAX_EVENTS", "7", "CDC_EXCLUDED_TABLES", "noise")
 	p.awaitLength("replay:public:t", 500)
 	first, replay := p.events(tStream), p.events("replay:public:t")
-	requireEqual(t, "the LSN of two copied rows", first[0].Metadata.LSN, first[1].Metadata.LSN)
+	require.Equal(t, "the LSN of two copied rows", first[0].Metadata.LSN, first[1].Metadata.LSN)
 	for i := range first {
-		requireEqual(t, "the replayed id", replay[i].ID, first[i].ID)
+		require.Equal(t, "the replayed id", replay[i].ID, first[i].ID)
 	}
-	requireEqual(t, "excluded events", p.redis.Length("replay:public:noise"), 0)
+	require.Equal(t, "excluded events", p.redis.Length("replay:public:noise"), 0)
 }
 
 const partitioned = `

@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/walrelay/walrelay/internal/testserver"
+	"github.com/walrelay/walrelay/test/require"
 )
 
 const (
@@ -29,12 +30,12 @@ func (p *pipeline) requireGap(cause string) {
 		p.requireRefusal(p.launch(), "changes may have been missed", cause, "relay accept-gap")
 		p.awaitSlotFree()
 	}
-	requireContains(p.t, p.run(0, "relay accept-gap"), cause)
+	require.Contains(p.t, p.run(0, "relay accept-gap"), cause)
 	p.start()
 	p.pg.Exec(`INSERT INTO t VALUES (1000)`)
 	p.settle()
 	events := p.events(tStream)
-	requireEqual(p.t, "the last row", events[len(events)-1].Field("id"), "1000")
+	require.Equal(p.t, "the last row", events[len(events)-1].Field("id"), "1000")
 }
 
 func TestGapsInTheSlotOrPublicationAreRefused(t *testing.T) {
@@ -132,7 +133,7 @@ func TestMissingSinkIsRefusedUntilForgotten(t *testing.T) {
 
 	p.set("REDIS_URL", "")
 	p.requireRefusal(p.launch(), "relay forget redis-stream")
-	requireContains(t, p.run(1, "relay forget redis"), `"redis-stream"`)
+	require.Contains(t, p.run(1, "relay forget redis"), `"redis-stream"`)
 	p.run(0, "relay forget redis-stream")
 	relay := p.start()
 	p.settle()
@@ -141,11 +142,11 @@ func TestMissingSinkIsRefusedUntilForgotten(t *testing.T) {
 
 func TestAcceptGapWithoutAGapChangesNothing(t *testing.T) {
 	p := newPipeline(t)
-	requireContains(t, p.run(0, "relay accept-gap"), "no gap")
+	require.Contains(t, p.run(0, "relay accept-gap"), "no gap")
 	p.deliverFirstRow()
 	p.insert(2, 2)
 	p.requireRefusal(p.launch("CDC_PUBLICATION_NAME", "mistyped"), "CDC_PUBLICATION_NAME has changed")
-	requireContains(t, p.run(0, "relay accept-gap"), "no gap")
+	require.Contains(t, p.run(0, "relay accept-gap"), "no gap")
 	p.start()
 	p.requireRows(2)
 }

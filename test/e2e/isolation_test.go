@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/walrelay/walrelay/internal/testserver"
+	"github.com/walrelay/walrelay/test/require"
 )
 
 const temporarySlots = `SELECT count(*) FROM pg_replication_slots WHERE temporary`
@@ -42,7 +43,7 @@ func TestSinkThatIsDownDelaysNoOther(t *testing.T) {
 			p.requireRows(4020)
 			requireSequence(t, p.natsEvents(nats), 4020)
 			requireSequence(t, p.posted(receiver), 4020)
-			requireEqual(t, "it rejoined", strings.Contains(relay.Stderr.String(), "caught up with the shared stream"), c.slots != "1")
+			require.Equal(t, "it rejoined", strings.Contains(relay.Stderr.String(), "caught up with the shared stream"), c.slots != "1")
 		})
 	}
 }
@@ -76,7 +77,7 @@ func TestRetryAfterIsHonoured(t *testing.T) {
 	p.insert(1, 1)
 	relay.AwaitNotReady("429")
 	p.awaitStatusMessages(3)
-	requireEqual(t, "posts", len(receiver.Posts()), 1)
+	require.Equal(t, "posts", len(receiver.Posts()), 1)
 }
 
 func TestStreamsFollowASentinelFailover(t *testing.T) {

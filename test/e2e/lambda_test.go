@@ -3,40 +3,19 @@ package e2e
 import (
 	"encoding/base64"
 	"fmt"
-	"io"
 	"net/http"
-	"os/exec"
 	"slices"
-	"strings"
-	"syscall"
 	"testing"
 	"time"
 
 	"github.com/walrelay/walrelay/internal/testserver"
 	"github.com/walrelay/walrelay/pkg/relay/dlq"
+	"github.com/walrelay/walrelay/test/require"
 )
 
 // function starts a program under AWS's Lambda emulator, and returns its invoker.
 func (p *pipeline) function(program string, pairs ...string) func(payload string) string {
-	invoke, api := fmt.Sprint("127.0.0.1:", testserver.FreePort(p.t)), fmt.Sprint("127.0.0.1:", testserver.FreePort(p.t))
-	handler := programs.Command(p.t, p.env.With(pairs...).With("AWS_EC2_METADATA_DISABLED", "true"), program)
-	cmd := exec.Command("aws-lambda-rie", "--runtime-interface-emulator-address", invoke, "--runtime-api-address", api, handler.Path)
-	cmd.Env, cmd.Dir = handler.Env, handler.Dir
-	emulator := testserver.Start(p.t, cmd)
-	p.t.Cleanup(func() { emulator.Stop(syscall.SIGTERM) })
-	return func(payload string) (answer string) {
-		emulator.Await(func() error {
-			response, err := http.Post("http://"+invoke+"/2015-03-31/functions/function/invocations", "application/json", strings.NewReader(payload))
-			if err != nil {
-				return err
-			}
-			defer response.Body.Close()
-			body, err := io.ReadAll(response.Body)
-			answer = string(body)
-			return err
-		})
-		return answer
-	}
+	return programs.StartFunction(p.t, p.env.With(pairs...), program).Invoke
 }
 
 func TestBackfillUnderLambdaStopsBeforeTheDeadline(t *testing.T) {
@@ -45,14 +24,14 @@ func TestBackfillUnderLambdaStopsBeforeTheDeadline(t *testing.T) {
 	p.start()
 	call := p.function("backfill-job", "AWS_LAMBDA_FUNCTION_TIMEOUT", "6", "CDC_BACKFILL_LEASE", "1h",
 		"CDC_BACKFILL_CHUNK_SIZE", "10", "CDC_BACKFILL_CHUNK_DELAY", "100ms", "CDC_BACKFILL_CONCURRENCY", "1")
-	requireContains(t, call(`{"table":"public.t"}`), "errorMessage")
+	require.Contains(t, call(`{"table":"public.t"}`), "errorMessage")
 	answer := call(`{"tables":["public.t"]}`)
-	requireEqual(t, "the first answer", answer, `{"work_remains":true}`)
+	require.Equal(t, "the first answer", answer, `{"work_remains":true}`)
 	for calls := 0; calls < 20 && answer == `{"work_remains":true}`; calls++ {
 		answer = call(`{}`)
 	}
-	requireEqual(t, "the last answer", answer, `{"work_remains":false}`)
-	requireEqual(t, "rows", len(reads(p.events(tStream))), 600)
+	require.Equal(t, "the last answer", answer, `{"work_remains":false}`)
+	require.Equal(t, "rows", len(reads(p.events(tStream))), 600)
 }
 
 func TestTriageUnderLambda(t *testing.T) {
@@ -65,21 +44,21 @@ func TestTriageUnderLambda(t *testing.T) {
 	var ids []string
 	for page := (dlq.Page{Next: 1 << 62}); page.Next != 0; {
 		answer := call(fmt.Sprintf(`{"rawPath":"/dlq","queryStringParameters":{"cursor":"%d"},"requestContext":{"http":{"method":"GET"}}}`, page.Next))
-		requireEqual(t, "the answer fits", len(answer) < 6e6, true)
-		page = decode[dlq.Page](t, decode[struct{ Body string }](t, answer).Body)
+		require.Equal(t, "the answer fits", len(answer) < 6e6, true)
+		page = require.JSON[dlq.Page](t, require.JSON[struct{ Body string }](t, answer).Body)
 		for _, entry := range slices.Backward(page.Entries) {
 			ids = append(ids, entry.ID)
 		}
 	}
-	requireEqual(t, "entries over all pages", len(slices.Compact(slices.Sorted(slices.Values(ids)))), 65)
+	require.Equal(t, "entries over all pages", len(slices.Compact(slices.Sorted(slices.Values(ids)))), 65)
 	entries := p.deadLetters()
-	requireContains(t, call(`{"action":"show","id":"`+entries[4].ID+`"}`), `"event":null`)
-	requireContains(t, call(`{"action":"show","id":"`+entries[0].ID+`"}`), `"NewData":{"id":1,`)
-	requireContains(t, call(`{"action":"stats"}`), `"total":65`)
-	requireContains(t, call(`{"action":"discard","all":true,"sinc":"nats"}`), "errorMessage")
-	requireContains(t, call(`{}`), "errorMessage", "list")
+	require.Contains(t, call(`{"action":"show","id":"`+entries[4].ID+`"}`), `"event":null`)
+	require.Contains(t, call(`{"action":"show","id":"`+entries[0].ID+`"}`), `"NewData":{"id":1,`)
+	require.Contains(t, call(`{"action":"stats"}`), `"total":65`)
+	require.Contains(t, call(`{"action":"discard","all":true,"sinc":"nats"}`), "errorMessage")
+	require.Contains(t, call(`{}`), "errorMessage", "list")
 	body := base64.StdEncoding.EncodeToString([]byte(`{"id":"` + entries[4].ID + `"}`))
-	requireContains(t, call(`{"httpMethod":"POST","path":"/prod/dlq/discard","isBase64Encoded":true,"body":"`+body+`"}`), `"statusCode":200`)
+	require.Contains(t, call(`{"httpMethod":"POST","path":"/prod/dlq/discard","isBase64Encoded":true,"body":"`+body+`"}`), `"statusCode":200`)
 	p.pg.Exec(`DELETE FROM walrelay.dead_letters WHERE length(content) > 10000`)
 
 	const scheduled = `{"source":"aws.events","detail-type":"Scheduled Event","detail":{}}`
@@ -87,16 +66,16 @@ func TestTriageUnderLambda(t *testing.T) {
 		p.pg.Exec(`UPDATE walrelay.dead_letters SET last_failed_at = last_failed_at - interval '` + interval + `'`)
 		return call(scheduled)
 	}
-	requireContains(t, after("59 min"), `"retried":0`)
-	requireContains(t, after("2 min"), `"failed":4`)
-	requireContains(t, after("61 min"), `"retried":0`)
-	requireContains(t, after("61 min"), `"failed":4`)
-	requireContains(t, after("1 year"), `"retried":0`)
+	require.Contains(t, after("59 min"), `"retried":0`)
+	require.Contains(t, after("2 min"), `"failed":4`)
+	require.Contains(t, after("61 min"), `"retried":0`)
+	require.Contains(t, after("61 min"), `"failed":4`)
+	require.Contains(t, after("1 year"), `"retried":0`)
 
 	receiver.Answer(func(testserver.Post, http.Header) int { time.Sleep(1500 * time.Millisecond); return http.StatusOK })
 	hurried := p.function("dlq-handler", "AWS_LAMBDA_FUNCTION_TIMEOUT", "5")
-	requireContains(t, hurried(`{"action":"retry","all":true}`), `"remaining":`, "stopped before the end")
+	require.Contains(t, hurried(`{"action":"retry","all":true}`), `"remaining":`, "stopped before the end")
 	receiver.AnswerWith(http.StatusOK)
-	requireContains(t, call(`{"action":"retry","sink":"webhook"}`), `"failed":0`)
-	requireContains(t, call(`{"action":"list"}`), `"total":0`)
+	require.Contains(t, call(`{"action":"retry","sink":"webhook"}`), `"failed":0`)
+	require.Contains(t, call(`{"action":"list"}`), `"total":0`)
 }

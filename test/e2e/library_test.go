@@ -12,6 +12,7 @@ import (
 
 	"github.com/walrelay/walrelay/internal/testserver"
 	"github.com/walrelay/walrelay/test/harness"
+	"github.com/walrelay/walrelay/test/require"
 )
 
 // The package's examples are built as a module of their own, outside the checkout.
@@ -34,12 +35,12 @@ func TestExamplesRunFromAnotherModule(t *testing.T) {
 		cmd := exec.Command("go", args...)
 		cmd.Dir = dir
 		output, err := cmd.CombinedOutput()
-		requireEqual(t, string(output), err, nil)
+		require.Equal(t, string(output), err, nil)
 		return string(output)
 	}
 	goCommand("build", "-race", "-buildvcs=false", "-o", "app")
 	linked := regexp.MustCompile(`pkg/sinks/.*|.*(redis|nats|meilisearch|envconfig|http/pprof).*`).FindAllString(goCommand("list", "-deps", "-buildvcs=false"), -1)
-	requireEqual(t, "needless packages", fmt.Sprint(linked), "[]")
+	require.Equal(t, "needless packages", fmt.Sprint(linked), "[]")
 
 	p.pg.Exec(`CREATE TABLE users (id int PRIMARY KEY, email text); INSERT INTO users VALUES (1, 'ann@example.com')`)
 	start := func(example string) (*testserver.Process, string) {
@@ -51,8 +52,8 @@ func TestExamplesRunFromAnotherModule(t *testing.T) {
 		app.Await(func() error { return lacks(app.Stderr.String(), "streaming") })
 		p.insert(row, row)
 		app.Await(func() error { return lacks(app.Stdout.String(), fmt.Sprintf(`"new_data":{"id":%d,`, row)) })
-		requireEqual(t, "exit status", app.Stop(syscall.SIGINT), 0)
-		requireEqual(t, "events", strings.Count(app.Stdout.String(), "INSERT on public.t"), 1)
+		require.Equal(t, "exit status", app.Stop(syscall.SIGINT), 0)
+		require.Equal(t, "events", strings.Count(app.Stdout.String(), "INSERT on public.t"), 1)
 	}
 	app, folder := start("sink")
 	app.Await(func() error {

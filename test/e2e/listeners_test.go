@@ -14,6 +14,7 @@ import (
 
 	"github.com/walrelay/walrelay/internal/testserver"
 	"github.com/walrelay/walrelay/test/harness"
+	"github.com/walrelay/walrelay/test/require"
 )
 
 // noty is a database with a table of orders, and a listeners file.
@@ -66,7 +67,7 @@ func (n *noty) received(posts int) (lines []string) {
 	testserver.Until(n.t, fmt.Sprint(posts, " posts"), func() bool { return len(n.receiver.Accepted()) >= posts })
 	var all []envelope
 	for _, body := range n.receiver.Accepted() {
-		all = append(all, decode[envelope](n.t, body))
+		all = append(all, require.JSON[envelope](n.t, body))
 	}
 	slices.SortFunc(all, func(a, b envelope) int { return a.ID - b.ID })
 	for _, e := range all {
@@ -84,19 +85,19 @@ func TestListenersQuickStartWithAReceiverInNode(t *testing.T) {
 	}
 	n.set("HOOK", "http://127.0.0.1:"+lines(1)[0], "NEW", "the new one", "OLD", "the old one")
 	n.configure("auto_reconcile: true", `name: orders, operations: {insert: {}}, destination: {url: ${HOOK}, method: PUT, headers: {X-Team: a}, signing: {secrets: [${NEW}, ${OLD}]}}`)
-	requireContains(t, n.relay(0, "validate"), "valid")
+	require.Contains(t, n.relay(0, "validate"), "valid")
 	n.relay(1, "run --reconcile=false --listen 127.0.0.1:0")
 	relay := n.serve()
 	n.pg.Exec(`ALTER TABLE orders ADD price numeric DEFAULT 1.10, ADD at timestamptz DEFAULT '2026-03-04 05:06Z'; SET TimeZone = 'Asia/Tokyo';
 		INSERT INTO orders (customer, total_cents) VALUES ('ada', 4200)`)
-	got := decode[struct {
+	got := require.JSON[struct {
 		Authentic    bool
 		Method, Body string
 		Headers      map[string]string
 	}](t, lines(2)[1])
-	requireEqual(t, "the request", fmt.Sprintln(got.Authentic, got.Method, got.Headers["x-pg-noty-event-id"], got.Headers["x-pg-noty-attempt"],
+	require.Equal(t, "the request", fmt.Sprintln(got.Authentic, got.Method, got.Headers["x-pg-noty-event-id"], got.Headers["x-pg-noty-attempt"],
 		got.Headers["x-team"], got.Headers["content-type"], strings.Count(got.Headers["x-pg-noty-signature"], "v1=")), "true PUT 1 1 a application/json 2\n")
-	requireEqual(t, "the body", regexp.MustCompile(`\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{6}Z`).ReplaceAllString(got.Body, "TIME"),
+	require.Equal(t, "the body", regexp.MustCompile(`\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{6}Z`).ReplaceAllString(got.Body, "TIME"),
 		`{"pg_noty":"1","id":1,"listener":"orders","table":{"schema":"public","name":"orders"},"op":"insert","occurred_at":"TIME",`+
 			n.pg.Text(`SELECT format('"txid":%s,"data":%s}', xmin, jsonb_build_object('new', to_jsonb(o), 'old', NULL)) FROM orders o, set_config('TimeZone', 'UTC', true)`))
 
@@ -106,8 +107,8 @@ func TestListenersQuickStartWithAReceiverInNode(t *testing.T) {
 	relay.AwaitMetric(`pg_noty_partition_coverage_seconds`, 168*3600)
 	requireAnswer(t, relay, "GET /metrics", "", http.StatusOK, "pg_noty_queue_depth{", "pg_noty_oldest_pending_seconds{", "pg_noty_dead_events_total{",
 		"pg_noty_delivery_duration_seconds_count", "pg_noty_default_partition_rows 0", "pg_noty_reconcile_duration_seconds_count 1", "pg_noty_reconcile_errors_total 0")
-	requireContains(t, n.relay(0, "status"), "applied_version: 1", "running: true", "public.orders")
-	requireEqual(t, "a secret is in the log", strings.Contains(relay.Stderr.String(), "the old one"), false)
+	require.Contains(t, n.relay(0, "status"), "applied_version: 1", "running: true", "public.orders")
+	require.Equal(t, "a secret is in the log", strings.Contains(relay.Stderr.String(), "the old one"), false)
 
 	n.pg.Exec(`ALTER TABLE orders DISABLE TRIGGER USER`)
 	relay.AwaitNotReady("changes are being missed")
@@ -122,46 +123,46 @@ func TestListenersDeploySteps(t *testing.T) {
 	n.configure("", small)
 	n.pg.Exec(`CREATE ROLE noty LOGIN`, n.relay(0, "grants --role noty"))
 	n.set("DATABASE_URL", n.pg.URLFor("noty", "app"))
-	requireContains(t, n.relay(1, run), "cannot reconcile: ", "\n  remedy: ", "error: ")
-	requireContains(t, n.relay(2, "bootstrap --dry-run"), "schema: noty\napplied_version: absent\nexpected_version: 1\n")
+	require.Contains(t, n.relay(1, run), "cannot reconcile: ", "\n  remedy: ", "error: ")
+	require.Contains(t, n.relay(2, "bootstrap --dry-run"), "schema: noty\napplied_version: absent\nexpected_version: 1\n")
 	n.relay(0, "bootstrap")
 	n.relay(0, "bootstrap --dry-run")
-	requireContains(t, n.relay(2, "plan"), "create listener orders (insert)", `+ AFTER INSERT ON "public"."orders"`)
+	require.Contains(t, n.relay(2, "plan"), "create listener orders (insert)", `+ AFTER INSERT ON "public"."orders"`)
 	n.relay(2, "apply --dry-run")
 	n.relay(2, run)
 	n.relay(1, "run --dry-run")
 	commit := n.begin(`LOCK orders IN ROW EXCLUSIVE MODE`)
 	blocked := n.spawn("relay apply -f", n.file)
 	n.pg.Await(`SELECT EXISTS (SELECT FROM pg_locks WHERE NOT granted)`)
-	requireContains(t, n.relay(1, "apply --run-lock-wait 1ms"), "holds the run lock")
-	requireEqual(t, "apply behind a writer", blocked.Wait(), 1)
+	require.Contains(t, n.relay(1, "apply --run-lock-wait 1ms"), "holds the run lock")
+	require.Equal(t, "apply behind a writer", blocked.Wait(), 1)
 	commit("")
 	n.relay(0, "apply")
 	n.relay(0, "plan")
 
 	n.order("ada", 5)
-	requireContains(t, n.relay(0, "events list --status pending"), "1   orders    pending")
+	require.Contains(t, n.relay(0, "events list --status pending"), "1   orders    pending")
 	n.configure("", large)
-	requireContains(t, n.relay(2, "plan"), "replace listener orders (insert)", "- AFTER INSERT", "> 1))", "+ AFTER INSERT", "> 99))")
+	require.Contains(t, n.relay(2, "plan"), "replace listener orders (insert)", "- AFTER INSERT", "> 1))", "+ AFTER INSERT", "> 99))")
 	n.relay(0, "apply")
 	n.pg.Exec(`ALTER TABLE orders DISABLE TRIGGER USER`)
-	requireContains(t, n.relay(2, "plan"), "altered in the database", "- disabled on public.orders")
+	require.Contains(t, n.relay(2, "plan"), "altered in the database", "- disabled on public.orders")
 	n.relay(0, "apply")
 	n.configure("", `name: orders, operations: {insert: {when: NEW.nothing}}`)
-	requireContains(t, n.relay(1, "apply"), "listener orders", "nothing")
+	require.Contains(t, n.relay(1, "apply"), "listener orders", "nothing")
 	n.configure("", large+`, payload: {exclude: [Customer]}`)
-	requireContains(t, n.relay(1, "plan"), `column "Customer"`)
+	require.Contains(t, n.relay(1, "plan"), `column "Customer"`)
 
 	n.configure("")
-	requireContains(t, n.relay(1, "apply --auto-approve"), "--allow-delete")
+	require.Contains(t, n.relay(1, "apply --auto-approve"), "--allow-delete")
 	n.relay(0, "apply --allow-delete")
 	relay := n.serve()
 	relay.AwaitMetric(`pg_noty_queue_depth{listener="orders",status="dead"}`, 1)
-	requireContains(t, n.relay(0, "events list --status dead"), "unknown listener orders")
+	require.Contains(t, n.relay(0, "events list --status dead"), "unknown listener orders")
 	n.stop(relay)
 	n.relay(1, "destroy")
 	n.relay(0, "destroy --confirm")
-	requireEqual(t, "tables left", n.pg.Int(`SELECT count(*) FROM pg_tables WHERE schemaname IN ('noty', 'walrelay')`), 0)
+	require.Equal(t, "tables left", n.pg.Int(`SELECT count(*) FROM pg_tables WHERE schemaname IN ('noty', 'walrelay')`), 0)
 }
 
 func TestListenersFilterAndShapeRows(t *testing.T) {
@@ -206,24 +207,24 @@ func TestListenersRetryEachEventOnItsOwn(t *testing.T) {
 	n.received(1)
 	relay.AwaitMetric(`pg_noty_queue_depth{listener="orders",status="dead"}`, 3)
 	n.stop(relay)
-	requireContains(t, strings.Join(strings.Fields(n.relay(0, "events list")), " "),
+	require.Contains(t, strings.Join(strings.Fields(n.relay(0, "events list")), " "),
 		"1 orders pending 1 HTTP status 429 2 orders dead 3 HTTP status 500 3 orders dead 1 HTTP status 410 4 orders dead 1 payload size")
 	n.set("CDC_LISTENERS_FILE", n.file)
-	requireEqual(t, "entries in the common queue", len(n.deadLetters()), 3)
+	require.Equal(t, "entries in the common queue", len(n.deadLetters()), 3)
 	var attempts, bodies []string
 	for _, post := range n.receiver.Posts() {
 		if post.Status == 500 {
 			attempts, bodies = append(attempts, post.Header.Get("X-Pg-Noty-Attempt")), append(bodies, post.Body)
 		}
 	}
-	requireEqual(t, "attempts, and different bodies", fmt.Sprint(attempts, len(slices.Compact(bodies))), "[1 2 3] 1")
+	require.Equal(t, "attempts, and different bodies", fmt.Sprint(attempts, len(slices.Compact(bodies))), "[1 2 3] 1")
 
 	n.receiver.AnswerWith(http.StatusOK)
-	requireEqual(t, "output", n.relay(0, "events retry --id 1"), "retried 1\n")
+	require.Equal(t, "output", n.relay(0, "events retry --id 1"), "retried 1\n")
 	n.serve()
 	n.received(2)
-	requireEqual(t, "output", n.relay(0, "events retry --listener orders --status dead"), "retried 3\n")
-	requireEqual(t, "posts", len(n.received(4)), 4)
+	require.Equal(t, "output", n.relay(0, "events retry --listener orders --status dead"), "retried 3\n")
+	require.Equal(t, "posts", len(n.received(4)), 4)
 }
 
 func TestListenerThatIsAppliedUnderAnOlderRelayLosesNothing(t *testing.T) {
@@ -236,7 +237,7 @@ func TestListenerThatIsAppliedUnderAnOlderRelayLosesNothing(t *testing.T) {
 	n.received(1)
 	n.stop(old)
 	n.serve()
-	requireContains(t, n.received(2)[1], "b insert")
+	require.Contains(t, n.received(2)[1], "b insert")
 }
 
 func TestSchemaOfPgNotyIsNotTouched(t *testing.T) {
@@ -245,7 +246,7 @@ func TestSchemaOfPgNotyIsNotTouched(t *testing.T) {
 	n.configure("auto_reconcile: true", `name: a, operations: [insert]`)
 	before := n.pg.Int(`SELECT count(*) FROM pg_class`)
 	for _, command := range []string{"bootstrap", "plan", "apply", "run --listen 127.0.0.1:0", "destroy --confirm", "status"} {
-		requireContains(t, n.relay(1, command), "belongs to a pg_noty install", "database.schema")
+		require.Contains(t, n.relay(1, command), "belongs to a pg_noty install", "database.schema")
 	}
-	requireEqual(t, "relations", n.pg.Int(`SELECT count(*) FROM pg_class`), before)
+	require.Equal(t, "relations", n.pg.Int(`SELECT count(*) FROM pg_class`), before)
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/walrelay/walrelay/internal/testserver"
 	"github.com/walrelay/walrelay/test/harness"
+	"github.com/walrelay/walrelay/test/require"
 )
 
 var programs harness.Programs
@@ -97,7 +98,7 @@ func (p *pipeline) requireRefusal(relay *harness.Relay, phrases ...string) {
 	if code := relay.Wait(); code != 1 {
 		p.t.Fatalf("the relay exited with %d, want 1", code)
 	}
-	requireContains(p.t, relay.Stderr.String(), phrases...)
+	require.Contains(p.t, relay.Stderr.String(), phrases...)
 }
 
 func (p *pipeline) spawn(commandLine string, more ...string) *testserver.Process {
@@ -196,20 +197,4 @@ func (p *pipeline) insert(first, last int) {
 func (p *pipeline) insertWide(first, last int) {
 	p.t.Helper()
 	p.pg.Exec(fmt.Sprintf(`INSERT INTO t SELECT g, 0, repeat('y', 10000) FROM generate_series(%d, %d) g`, first, last))
-}
-
-func requireContains(t *testing.T, text string, phrases ...string) {
-	t.Helper()
-	for _, phrase := range phrases {
-		if !strings.Contains(text, phrase) {
-			t.Fatalf("%q is missing from:\n%s", phrase, text)
-		}
-	}
-}
-
-func requireEqual[V comparable](t *testing.T, what string, got, want V) {
-	t.Helper()
-	if got != want {
-		t.Fatalf("%s: got %v, want %v", what, got, want)
-	}
 }

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/walrelay/walrelay/internal/testserver"
+	"github.com/walrelay/walrelay/test/require"
 )
 
 func TestOutlivesPostgres(t *testing.T) {
@@ -17,7 +18,7 @@ func TestOutlivesPostgres(t *testing.T) {
 		p.pg.Stop(mode)
 		relay.AwaitNotReady("")
 		status, _ := relay.Get("/health")
-		requireEqual(t, "/health", status, http.StatusOK)
+		require.Equal(t, "/health", status, http.StatusOK)
 		p.pg.Start()
 		relay.AwaitReady()
 	}
@@ -37,7 +38,7 @@ func TestOutlivesRedis(t *testing.T) {
 	p.redis.Start()
 	relay.AwaitReady()
 	p.requireRows(20)
-	requireEqual(t, "the breaker", relay.Metric(`cdc_circuit_breaker_state{sink="redis-stream"}`), 0)
+	require.Equal(t, "the breaker", relay.Metric(`cdc_circuit_breaker_state{sink="redis-stream"}`), 0)
 }
 
 func TestRedisThatLostItsDataIsReported(t *testing.T) {
@@ -49,7 +50,7 @@ func TestRedisThatLostItsDataIsReported(t *testing.T) {
 	p.insert(2, 2)
 	p.requireEvents(tStream, `INSERT t null {"id":2,"n":null,"body":null}`)
 	relay.AwaitLog("lost events that it had acknowledged")
-	requireEqual(t, "rollbacks", relay.Metric(`cdc_sink_rollbacks_total{sink="redis-stream"}`), 1)
+	require.Equal(t, "rollbacks", relay.Metric(`cdc_sink_rollbacks_total{sink="redis-stream"}`), 1)
 }
 
 func TestDeliveryGoesOnWithoutTheStateStore(t *testing.T) {
@@ -62,7 +63,7 @@ func TestDeliveryGoesOnWithoutTheStateStore(t *testing.T) {
 	p.awaitLength(tStream, 1)
 	relay.AwaitNotReady("failed to connect")
 	p.awaitStatusMessages(2)
-	requireEqual(t, "the slot has passed the checkpoint",
+	require.Equal(t, "the slot has passed the checkpoint",
 		p.pg.Is(`SELECT confirmed_flush_lsn >= $1::text::pg_lsn FROM pg_replication_slots`, afterCommit), false)
 	store.Start()
 	relay.AwaitReady()
@@ -100,7 +101,7 @@ func TestBlockedSinkDoesNotCostTheConnection(t *testing.T) {
 	p.redis.Signal(syscall.SIGCONT)
 	p.awaitLength(tStream, 3000)
 	requireSequence(t, p.events(tStream), 3000)
-	requireEqual(t, "the sender", p.pg.Int(`SELECT active_pid FROM pg_replication_slots`), sender)
+	require.Equal(t, "the sender", p.pg.Int(`SELECT active_pid FROM pg_replication_slots`), sender)
 }
 
 func TestRelayAsASynchronousStandbyIsReportedAndBlocksNoCommit(t *testing.T) {
@@ -133,7 +134,7 @@ func TestCheckpointsDoNotFeedThemselves(t *testing.T) {
 	const version = `SELECT xmin::text FROM walrelay.cursors`
 	before := p.pg.Text(version)
 	p.awaitStatusMessages(4)
-	requireEqual(t, "the checkpoint's version", p.pg.Text(version), before)
+	require.Equal(t, "the checkpoint's version", p.pg.Text(version), before)
 }
 
 func TestStopWhileTheSinkIsDownLosesNothing(t *testing.T) {
@@ -156,8 +157,8 @@ func TestWithoutTheQueueARejectedEventStopsItsLane(t *testing.T) {
 	p.pg.Exec(`INSERT INTO t VALUES (1); INSERT INTO u VALUES (1); INSERT INTO t VALUES (2)`)
 	relay.AwaitNotReady("of public.u was rejected")
 	relay.AwaitMetric(`cdc_sink_errors_total{error_type="permanent",sink="redis-stream"}`, 2)
-	requireEqual(t, "entries", p.redis.Length(tStream), 1)
-	requireEqual(t, "the log names the cause", strings.Contains(relay.Stderr.String(), "WRONGTYPE"), true)
+	require.Equal(t, "entries", p.redis.Length(tStream), 1)
+	require.Equal(t, "the log names the cause", strings.Contains(relay.Stderr.String(), "WRONGTYPE"), true)
 
 	p.redis.Do("DEL", "cdc:public:u")
 	p.requireRows(2)

@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"crypto/sha256"
-	"encoding/json"
 	"fmt"
 	"net/http"
 	"slices"
@@ -13,20 +12,13 @@ import (
 	"github.com/walrelay/walrelay/internal/testserver"
 	"github.com/walrelay/walrelay/pkg/relay/dlq"
 	"github.com/walrelay/walrelay/test/harness"
+	"github.com/walrelay/walrelay/test/require"
 )
-
-func decode[V any](t *testing.T, text string) (value V) {
-	t.Helper()
-	if err := json.Unmarshal([]byte(text), &value); err != nil {
-		t.Fatalf("%v: %.500s", err, text)
-	}
-	return value
-}
 
 // deadLetters lists the queue, the oldest first.
 func (p *pipeline) deadLetters() []dlq.Entry {
 	p.t.Helper()
-	entries := decode[dlq.Page](p.t, p.run(0, "dlq-handler list --json --limit 0")).Entries
+	entries := require.JSON[dlq.Page](p.t, p.run(0, "dlq-handler list --json --limit 0")).Entries
 	slices.Reverse(entries)
 	return entries
 }
@@ -40,7 +32,7 @@ func (p *pipeline) requireParked(want ...string) {
 		got = append(got, entry.Sink+" "+harness.Event{New: entry.Event.NewData}.Field("id"))
 	}
 	slices.Sort(got)
-	requireEqual(p.t, "parked", strings.Join(got, ", "), strings.Join(want, ", "))
+	require.Equal(p.t, "parked", strings.Join(got, ", "), strings.Join(want, ", "))
 }
 
 func refuse(status int, marker string) func(testserver.Post, http.Header) int {
@@ -75,16 +67,16 @@ meilisearch: {tables: {t: {index: t, sortable_attributes: [_geo], searchable_att
 	p.pg.Exec(`INSERT INTO t SELECT g, (g = 2500)::int, CASE g WHEN 2500 THEN repeat('x', 2000000) END,
 		CASE g WHEN 2500 THEN '"nowhere"' ELSE '{"lat":1,"lng":2}' END::jsonb FROM generate_series(1, 5000) g`)
 	p.settle()
-	requireEqual(t, "entries", p.pg.Text(`SELECT string_agg(sink || substring(event_id FROM ':.*'), ' ' ORDER BY sink) FROM walrelay.dead_letters`),
+	require.Equal(t, "entries", p.pg.Text(`SELECT string_agg(sink || substring(event_id FROM ':.*'), ' ' ORDER BY sink) FROM walrelay.dead_letters`),
 		"meilisearch:2500 nats:2500 redis-json:2500 redis-stream:2500 webhook:2500")
 	want := testserver.Column[string](p.pg.Database, `SELECT id::text FROM t WHERE id <> 2500 ORDER BY t.id`)
 	for sink, events := range map[string][]harness.Event{"Redis": p.events("cdc:0"), "NATS": p.natsEvents(nats), "the webhook": p.posted(receiver)} {
-		requireEqual(t, sink+" has the rest in order", slices.Equal(rowIDs(events), want), true)
+		require.Equal(t, sink+" has the rest in order", slices.Equal(rowIDs(events), want), true)
 	}
-	requireEqual(t, "documents in RedisJSON", len(documents.Do("KEYS", "*").([]any)), 5000)
-	requireEqual(t, "documents in Meilisearch", len(search.Documents("t", "id")), 4999)
+	require.Equal(t, "documents in RedisJSON", len(documents.Do("KEYS", "*").([]any)), 5000)
+	require.Equal(t, "documents in Meilisearch", len(search.Documents("t", "id")), 4999)
 	relay.AwaitReady().AwaitMetric("cdc_dlq_entries", 5)
-	requireEqual(t, "parked", relay.Metric(`cdc_dlq_parked_total{sink="nats"}`), 1)
+	require.Equal(t, "parked", relay.Metric(`cdc_dlq_parked_total{sink="nats"}`), 1)
 
 	// Each is put right in its own way, NATS's by a new rule.
 	p.redis.Do("DEL", "cdc:1")
@@ -92,9 +84,9 @@ meilisearch: {tables: {t: {index: t, sortable_attributes: [_geo], searchable_att
 	receiver.AnswerWith(http.StatusOK)
 	p.set("SINK_CONFIG", `{redis_stream: {tables: {t: 'cdc:{{.Field "n"}}'}}, redis_json: {sync_all: true}, webhook: {sync_all: true},
   nats: {tables: {t: {drop_columns: [body]}}}, meilisearch: {tables: {t: t}}}`)
-	requireContains(t, p.run(2, "dlq-handler retry --all"), "4 delivered, 1 failed", "_geo")
-	requireEqual(t, "the retried event's id", strings.HasSuffix(p.events("cdc:1")[0].ID, ":2500"), true)
-	requireEqual(t, "messages", len(p.natsEvents(nats)), 5000)
+	require.Contains(t, p.run(2, "dlq-handler retry --all"), "4 delivered, 1 failed", "_geo")
+	require.Equal(t, "the retried event's id", strings.HasSuffix(p.events("cdc:1")[0].ID, ":2500"), true)
+	require.Equal(t, "messages", len(p.natsEvents(nats)), 5000)
 	p.pg.Exec(`UPDATE t SET _geo = '{"lat":3,"lng":4}' WHERE id = 2500`)
 	p.run(0, "dlq-handler retry --sink meilisearch")
 	p.requireDocuments("Meilisearch", search.Documents("t", "id"), p.selected(`SELECT id, to_jsonb(t) FROM t`))
@@ -126,7 +118,7 @@ func TestOutagesParkNothing(t *testing.T) {
 	receiver.AnswerWith(http.StatusOK)
 	p.redis.Do("CONFIG", "SET", "maxmemory", 0)
 	p.requireRows(rows + 100)
-	requireEqual(t, "posts accepted", len(receiver.Accepted()), rows+100)
+	require.Equal(t, "posts accepted", len(receiver.Accepted()), rows+100)
 	p.requireParked()
 }
 
@@ -139,13 +131,13 @@ func TestUnexplainedFailureIsParkedOnlyOnceOthersGetThrough(t *testing.T) {
 			relay := p.start("CDC_RETRY_BACKOFF_INITIAL", "1ms", "WEBHOOK_CONCURRENCY", concurrency)
 			p.pg.Exec(`INSERT INTO t VALUES (1, 0, 'poison'), (2, 0, 'poison'); UPDATE t SET body = 'cured' WHERE id = 1`)
 			relay.AwaitLog("lane is stopped")
-			requireEqual(t, "posts accepted ahead of their row's", len(receiver.Accepted()), 0)
-			requireEqual(t, "entries", len(p.deadLetters()), 0)
+			require.Equal(t, "posts accepted ahead of their row's", len(receiver.Accepted()), 0)
+			require.Equal(t, "entries", len(p.deadLetters()), 0)
 
 			p.insert(3, 4)
 			p.requireParked("webhook 1", "webhook 2")
-			requireEqual(t, "accepted", fmt.Sprint(slices.Sorted(slices.Values(rowIDs(p.posted(receiver))))), "[1 3 4]")
-			requireEqual(t, "it had its tries", p.deadLetters()[1].Attempts >= 3, true)
+			require.Equal(t, "accepted", fmt.Sprint(slices.Sorted(slices.Values(rowIDs(p.posted(receiver))))), "[1 3 4]")
+			require.Equal(t, "it had its tries", p.deadLetters()[1].Attempts >= 3, true)
 		})
 	}
 }
@@ -159,11 +151,11 @@ func TestFullQueueStopsThatLaneAlone(t *testing.T) {
 	relay.AwaitNotReady("the dead-letter queue is full")
 	p.insert(5, 5)
 	p.awaitLength(tStream, 5)
-	requireEqual(t, "posts accepted", len(receiver.Accepted()), 0)
+	require.Equal(t, "posts accepted", len(receiver.Accepted()), 0)
 
 	p.run(0, "dlq-handler discard", p.deadLetters()[0].ID)
 	p.requireParked("webhook 2", "webhook 3")
-	requireEqual(t, "accepted", fmt.Sprint(rowIDs(p.posted(receiver))), "[4 5]")
+	require.Equal(t, "accepted", fmt.Sprint(rowIDs(p.posted(receiver))), "[4 5]")
 }
 
 func TestReplayNeitherDoublesAnEntryNorDeliversIt(t *testing.T) {
@@ -174,7 +166,7 @@ func TestReplayNeitherDoublesAnEntryNorDeliversIt(t *testing.T) {
 	receiver.AnswerWith(http.StatusOK)
 	p.start()
 	p.requireParked("webhook 1", "webhook 2", "webhook 3", "webhook 4")
-	requireEqual(t, "posts accepted", len(receiver.Accepted()), 0)
+	require.Equal(t, "posts accepted", len(receiver.Accepted()), 0)
 }
 
 func TestFailedFilterParksTheEventMaskedAndExact(t *testing.T) {
@@ -185,14 +177,14 @@ func TestFailedFilterParksTheEventMaskedAndExact(t *testing.T) {
 	p.pg.Exec(`INSERT INTO t VALUES (9007199254740993, NULL, 'secret', '{"d": 1.10}'), (2, NULL, 'secret', NULL), (3, 1, NULL, NULL)`)
 	p.requireParked("redis-stream 2", "redis-stream 9007199254740993")
 	masked := fmt.Sprintf(`{"id":9007199254740993,"n":null,"body":"%x","j":{"d":1.10}}`, sha256.Sum256([]byte("secret")))
-	requireContains(t, p.run(0, "dlq-handler show", p.deadLetters()[0].ID), masked)
+	require.Contains(t, p.run(0, "dlq-handler show", p.deadLetters()[0].ID), masked)
 	stored := p.pg.Text(`SELECT string_agg(d::text || encode(content, 'escape'), '') FROM walrelay.dead_letters d`) + relay.Stderr.String()
-	requireEqual(t, "the secret is kept", strings.Contains(stored, "secret") || strings.Contains(stored, "c2VjcmV0"), false)
+	require.Equal(t, "the secret is kept", strings.Contains(stored, "secret") || strings.Contains(stored, "c2VjcmV0"), false)
 
 	p.set("SINK_CONFIG", fmt.Sprintf(rules, "new.n > 0"))
-	requireContains(t, p.run(2, "dlq-handler retry --all"), "the filter failed")
+	require.Contains(t, p.run(2, "dlq-handler retry --all"), "the filter failed")
 	p.set("SINK_CONFIG", fmt.Sprintf(rules, "new.body != 'secret'"))
-	requireContains(t, p.run(2, "dlq-handler retry --all"), "reads a column that was masked")
+	require.Contains(t, p.run(2, "dlq-handler retry --all"), "reads a column that was masked")
 	p.set("SINK_CONFIG", fmt.Sprintf(rules, "new.id > 2"))
 	p.run(0, "dlq-handler retry --all")
 	p.requireEvents(tStream, `INSERT t null {"id":3,"n":1,"body":null,"j":null}`, "INSERT t null "+masked)
@@ -209,7 +201,7 @@ func TestRejectedBackfillRowsAreParkedOnceAndTheBackfillEnds(t *testing.T) {
 	p.run(0, "backfill-job --all")
 	p.run(0, "backfill-job --all")
 	p.requireParked("meilisearch 150", "webhook 7")
-	requireEqual(t, "documents", len(search.Documents("t", "id")), 299)
+	require.Equal(t, "documents", len(search.Documents("t", "id")), 299)
 }
 
 func TestBackfillWhoseLastRowFailsUnexplainedEndsWithoutRepeats(t *testing.T) {
@@ -221,8 +213,8 @@ func TestBackfillWhoseLastRowFailsUnexplainedEndsWithoutRepeats(t *testing.T) {
 	job := p.spawn("backfill-job --table t")
 	relay.AwaitMetric(`cdc_sink_lag_seconds{sink="webhook"}`, 6) // longer than a chunk waits for a sink that is down
 	p.insert(0, 0)
-	requireEqual(t, "exit status", job.Wait(), 0)
-	requireEqual(t, "posts accepted", len(receiver.Accepted()), 20)
+	require.Equal(t, "exit status", job.Wait(), 0)
+	require.Equal(t, "posts accepted", len(receiver.Accepted()), 20)
 	p.run(0, "backfill-job --table t")
 	p.requireParked("webhook 20")
 }
@@ -235,9 +227,9 @@ func TestDocumentRetryTouchesNothingElseAndClaimsNoFalseSuccess(t *testing.T) {
 	documents.Do("SET", "cdc:public:t:1", "not ours")
 	p.pg.Exec(`INSERT INTO t VALUES (1, 0, 'SECRET')`, `DELETE FROM t`)
 	p.requireParked("redis-json 1")
-	requireContains(t, p.run(2, "dlq-handler retry --all"), "which the filter ignores")
-	requireContains(t, p.run(1, "dlq-handler retry --sink redisjson"), `"redis-json"`)
-	requireEqual(t, "the other key", documents.Do("GET", "cdc:public:t:1").(string), "not ours")
+	require.Contains(t, p.run(2, "dlq-handler retry --all"), "which the filter ignores")
+	require.Contains(t, p.run(1, "dlq-handler retry --sink redisjson"), `"redis-json"`)
+	require.Equal(t, "the other key", documents.Do("GET", "cdc:public:t:1").(string), "not ours")
 }
 
 func TestFailedConditionQuotesNoValue(t *testing.T) {
@@ -245,6 +237,6 @@ func TestFailedConditionQuotesNoValue(t *testing.T) {
 	p.pg.Exec(`INSERT INTO t VALUES (1, 0, 'SECRET')`)
 	p.start()
 	output := p.run(1, "backfill-job --table t --where body::int>0") + p.run(0, "backfill-job status")
-	requireContains(t, output, "22P02")
-	requireEqual(t, "the value is shown", strings.Contains(output, "SECRET"), false)
+	require.Contains(t, output, "22P02")
+	require.Equal(t, "the value is shown", strings.Contains(output, "SECRET"), false)
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/walrelay/walrelay/internal/testserver"
 	"github.com/walrelay/walrelay/pkg/change"
 	"github.com/walrelay/walrelay/test/harness"
+	"github.com/walrelay/walrelay/test/require"
 )
 
 // Tests named TestPlugin need Debian's plugins and PostGIS; see scripts/test.
@@ -42,7 +43,7 @@ func (p *pipeline) told(source string, marker int, tables ...string) (summaries 
 func (p *pipeline) schemaSummaries(source string) (summaries []string) {
 	p.awaitLength(source+":schema", 4) // as many as sameWorkload makes
 	for _, entry := range p.redis.Entries(source + ":schema") {
-		summaries = append(summaries, decode[change.SchemaChange](p.t, entry.Values["payload"].(string)).Summary)
+		summaries = append(summaries, require.JSON[change.SchemaChange](p.t, entry.Values["payload"].(string)).Summary)
 	}
 	return summaries
 }
@@ -131,8 +132,8 @@ func TestPluginsNeitherLeakNorLoseAcrossDDL(t *testing.T) {
 	for _, plugin := range plugins {
 		for table, want := range map[string]int{"briefly": 1, "mv": 0, "parted": 1, "low": 1, "whole": 1} {
 			told := p.told(plugin, 1, table)
-			requireEqual(t, plugin+"'s events of "+table, len(told), want)
-			requireEqual(t, fmt.Sprint(told, " leaks or invents a value"), regexp.MustCompile(`secret|"n":null`).MatchString(fmt.Sprint(told)), false)
+			require.Equal(t, plugin+"'s events of "+table, len(told), want)
+			require.Equal(t, fmt.Sprint(told, " leaks or invents a value"), regexp.MustCompile(`secret|"n":null`).MatchString(fmt.Sprint(told)), false)
 		}
 	}
 }
@@ -160,7 +161,7 @@ func TestPluginsGiveTheSameValues(t *testing.T) {
 			create, insert := valuesTable()
 			p.pg.Exec(create, `CREATE TABLE random (id int PRIMARY KEY, f4 float4, f8 float8, d date, ts timestamptz, tm time, m money)`)
 			p.requireDiagnosis(0, "warn plugin: "+c.warning)
-			requireEqual(t, "things made", p.pg.Int(leftovers), 0)
+			require.Equal(t, "things made", p.pg.Int(leftovers), 0)
 			p.start()
 			p.pg.Exec("SET client_encoding = UTF8", insert, `SELECT setseed(0.5)`, `
 				INSERT INTO random SELECT g, (random() - 0.5) * 10 ^ (g % 24 - 10), round(random() * 99) * 10 ^ (g % 40 - 20),
@@ -170,11 +171,11 @@ func TestPluginsGiveTheSameValues(t *testing.T) {
 			p.run(0, "backfill-job --table random")
 			event := p.events("cdc:public:v")[0]
 			for i, value := range valueCases {
-				requireEqual(t, value[0]+" "+value[1], event.Field(fmt.Sprint("c", i)), cmp.Or(c.instead(value), value[2]))
+				require.Equal(t, value[0]+" "+value[1], event.Field(fmt.Sprint("c", i)), cmp.Or(c.instead(value), value[2]))
 			}
 			events := p.events("cdc:public:random")
 			for i := range 502 {
-				requireEqual(t, "a streamed row beside its READ", string(events[i].New), string(events[502+i].New))
+				require.Equal(t, "a streamed row beside its READ", string(events[i].New), string(events[502+i].New))
 			}
 		})
 	}
@@ -201,7 +202,7 @@ func TestPluginsLoseAndRepeatNothingAcrossKills(t *testing.T) {
 			p.awaitSlotFree()
 			p.requireRefusal(p.launch("CDC_SOURCE", "pgoutput"), "is for "+plugin, "CDC_SOURCE")
 			p.run(0, "relay destroy --confirm")
-			requireEqual(t, "things left", p.pg.Int(leftovers), 0)
+			require.Equal(t, "things left", p.pg.Int(leftovers), 0)
 		})
 	}
 }

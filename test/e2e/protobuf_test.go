@@ -15,6 +15,7 @@ import (
 	"google.golang.org/protobuf/types/dynamicpb"
 
 	"github.com/walrelay/walrelay/internal/testserver"
+	"github.com/walrelay/walrelay/test/require"
 )
 
 var rowMessageType = sync.OnceValues(func() (protoreflect.MessageDescriptor, error) {
@@ -33,7 +34,7 @@ func fieldsOf(t *testing.T, content []byte) map[string]string {
 	testserver.Must(t, err)
 	message, fields := dynamicpb.NewMessage(descriptor), map[string]string{}
 	testserver.Must(t, proto.Unmarshal(content, message))
-	requireEqual(t, "unknown bytes", len(message.GetUnknown()), 0)
+	require.Equal(t, "unknown bytes", len(message.GetUnknown()), 0)
 	get := func(m protoreflect.Message, number protoreflect.FieldNumber) any {
 		return m.Get(m.Descriptor().Fields().ByNumber(number)).Interface()
 	}
@@ -107,14 +108,14 @@ func TestPluginAndRelayWriteTheSameProtobuf(t *testing.T) {
 		got, want := fieldsOf(t, content), fieldsOf(t, theirs[i])
 		for n := 0; i == 0 && n < len(cases); n++ {
 			key := fmt.Sprint("new_tuple.c", n)
-			requireEqual(t, "the plugin's "+cases[n][0], want[key], cmp.Or(cases[n][3], cases[n][2]))
+			require.Equal(t, "the plugin's "+cases[n][0], want[key], cmp.Or(cases[n][3], cases[n][2]))
 			want[key] = cases[n][2]
 		}
 		if i == 3 { // the plugin does not tell an unknown column from NULL
 			want["old_tuple.n"], want["old_tuple.body"] = "missing true", "missing true"
 		}
 		want["event_id"], want["operation"] = got["event_id"], []string{"INSERT", "INSERT", "UPDATE", "DELETE"}[i]
-		requireEqual(t, "message", fmt.Sprint(got), fmt.Sprint(want))
+		require.Equal(t, "message", fmt.Sprint(got), fmt.Sprint(want))
 	}
 }
 
@@ -125,15 +126,15 @@ func TestEveryEventSinkCarriesProtobufAfterItsRules(t *testing.T) {
 	p.start("CDC_FORMAT", "protobuf", "CDC_PROTOBUF_NUMERIC", "string", "SINK_CONFIG",
 		`{redis_stream: &rules {tables: {t: {filter: new.n > 0, mask: {body: redact}}}}, nats: *rules, webhook: *rules, redis_json: *rules}`)
 	p.run(0, "backfill-job --all")
-	requireContains(t, documents.Documents("cdc:public:t:")["1"], `"price":"1.10"`)
+	require.Contains(t, documents.Documents("cdc:public:t:")["1"], `"price":"1.10"`)
 	p.pg.Exec(`TRUNCATE t`)
 	p.settle()
 	entries, messages, posts := p.redis.Entries(tStream), nats.Messages("GTC"), receiver.Posts()
-	requireEqual(t, "events", fmt.Sprint(len(entries), len(messages), len(posts)), "2 2 2")
+	require.Equal(t, "events", fmt.Sprint(len(entries), len(messages), len(posts)), "2 2 2")
 	for i, want := range []string{"0 READ string [REDACTED] string 1.10", "-1 TRUNCATE  "} {
 		fields := fieldsOf(t, messages[i].Data())
-		requireEqual(t, "fields", strings.Join([]string{fields["op"], fields["operation"], fields["new_tuple.body"], fields["new_tuple.price"]}, " "), want)
-		requireEqual(t, "the entry", fmt.Sprintln(entries[i].Values["event_id"], entries[i].Values["payload"]), fmt.Sprintln(fields["event_id"], posts[i].Body))
-		requireEqual(t, "the post", posts[i].Header.Get("Content-Type")+posts[i].Body, "application/x-protobuf"+string(messages[i].Data()))
+		require.Equal(t, "fields", strings.Join([]string{fields["op"], fields["operation"], fields["new_tuple.body"], fields["new_tuple.price"]}, " "), want)
+		require.Equal(t, "the entry", fmt.Sprintln(entries[i].Values["event_id"], entries[i].Values["payload"]), fmt.Sprintln(fields["event_id"], posts[i].Body))
+		require.Equal(t, "the post", posts[i].Header.Get("Content-Type")+posts[i].Body, "application/x-protobuf"+string(messages[i].Data()))
 	}
 }

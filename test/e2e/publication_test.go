@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/walrelay/walrelay/internal/testserver"
+	"github.com/walrelay/walrelay/test/require"
 )
 
 func (p *pipeline) published() string {
@@ -48,7 +49,7 @@ func TestListedTablesFollowTheDatabase(t *testing.T) {
 	p := newPipeline(t)
 	p.pg.Exec(`CREATE TABLE secret (id int PRIMARY KEY)`)
 	relay := p.start("CDC_EXCLUDED_TABLES", "audit, public.secret")
-	requireEqual(t, "published", p.published(), "publication t")
+	require.Equal(t, "published", p.published(), "publication t")
 
 	p.pg.Exec(`CREATE TABLE k (a int); CREATE TABLE audit (a int)`)
 	p.awaitPublished("publication t, publication_inserts k")
@@ -62,7 +63,7 @@ func TestListedTablesFollowTheDatabase(t *testing.T) {
 func TestKeylessTableUnderAllTablesIsWarnedOf(t *testing.T) {
 	p := newPipeline(t)
 	relay := p.start()
-	requireEqual(t, "published", p.published(), "publication all")
+	require.Equal(t, "published", p.published(), "publication all")
 	p.pg.Exec(`CREATE TABLE k (a int)`)
 	relay.AwaitLog("UPDATE and DELETE on this table now fail")
 	relay.AwaitLog(`ALTER TABLE \"public\".\"k\" ADD PRIMARY KEY`)
@@ -95,7 +96,7 @@ func TestUsersPublicationIsUsedAsItIs(t *testing.T) {
 	p.start()
 	p.insert(1, 1)
 	p.requireRows(1)
-	requireEqual(t, "published", p.published(), "publication t")
+	require.Equal(t, "published", p.published(), "publication t")
 }
 
 func TestTableThatLeavesTheStreamFailsReadiness(t *testing.T) {
@@ -116,7 +117,7 @@ func TestTableThatLeavesTheStreamFailsReadiness(t *testing.T) {
 
 			p.stop(relay)
 			relay = p.launch().AwaitNotReady("table public.t " + cause)
-			requireContains(t, p.run(0, "relay accept-gap"), "table public.t "+cause)
+			require.Contains(t, p.run(0, "relay accept-gap"), "table public.t "+cause)
 			relay.AwaitReady()
 		})
 	}

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/walrelay/walrelay/internal/testserver"
+	"github.com/walrelay/walrelay/test/require"
 )
 
 const createUsers = `CREATE TABLE users (id int PRIMARY KEY, email text, phone text, password_hash text, deleted_at date);`
@@ -47,15 +48,15 @@ webhook:
 
 	const order = `INSERT orders null {"id":1,"tenant_id":2,"status":"on hold","total":"9.75"}`
 	p.requireEvents("cdc:orders:on hold", order)
-	requireEqual(t, "unmasked in the stream", p.events("cdc:public:users")[0].Field("email"), `"a@b.c"`)
+	require.Equal(t, "unmasked in the stream", p.events("cdc:public:users")[0].Field("email"), `"a@b.c"`)
 	p.requireDocuments("RedisJSON", documents.Documents("cdc:"), p.selected(`SELECT 'users:1',
 		jsonb_build_object('id', 1, 'email', encode(sha256('a@b.c'), 'hex'), 'phone', '***1234', 'deleted_at', NULL)`))
 	p.requireDocuments("Meilisearch", search.Documents("orders", "id"), p.selected(`SELECT id, to_jsonb(orders) FROM orders`))
 	requireSummaries(t, p.natsEvents(nats), order)
-	requireEqual(t, "the subject", nats.Messages("GTC")[0].Subject(), "cdc.orders.on_hold")
+	require.Equal(t, "the subject", nats.Messages("GTC")[0].Subject(), "cdc.orders.on_hold")
 	requireSummaries(t, p.posted(receiver), `INSERT users null {"id":1,"email":null}`, `INSERT users null {"id":2,"email":null}`,
 		`INSERT users null {"id":3,"email":null}`, `DELETE users {"id":3} null`)
-	requireEqual(t, "filtered", relay.Metric(`cdc_events_filtered_total{schema="public",sink="webhook",table="users"}`), 1)
+	require.Equal(t, "filtered", relay.Metric(`cdc_events_filtered_total{schema="public",sink="webhook",table="users"}`), 1)
 }
 
 func TestJetStreamGetsEveryCopiedRowUnderAValidSubject(t *testing.T) {
@@ -68,19 +69,19 @@ func TestJetStreamGetsEveryCopiedRowUnderAValidSubject(t *testing.T) {
 	p.settle()
 	requireSequence(t, p.natsEvents(nats)[:1000], 1000)
 	last := nats.Messages("GTC")[1000:]
-	requireEqual(t, "subjects", fmt.Sprintln(last[0].Subject(), last[1].Subject(), last[2].Subject()), "cdc.a_b.c cdc.a.b_c cdc.a.__end_\n")
-	requireEqual(t, "entries under a templated prefix", p.redis.Length("f2public:public:t"), 1000)
+	require.Equal(t, "subjects", fmt.Sprintln(last[0].Subject(), last[1].Subject(), last[2].Subject()), "cdc.a_b.c cdc.a.b_c cdc.a.__end_\n")
+	require.Equal(t, "entries under a templated prefix", p.redis.Length("f2public:public:t"), 1000)
 }
 
 func TestValidateNeedsNoDatabase(t *testing.T) {
 	p := &pipeline{t: t, env: map[string]string{"SINK_CONFIG": "outbox: {table: outbox}"}}
-	requireContains(t, p.run(0, "relay validate"), "valid")
+	require.Contains(t, p.run(0, "relay validate"), "valid")
 	p.set("SINK_CONFIG", "nats:\n  sinc_all: true\n  transform: {filter: 'x'}", "HTTP_PORT", "x",
 		"REDIS_URL", "redis://:hunter2@host:port", "NATS_URL", "nats://hunter2@[", "WEBHOOK_URL", "hunter2", "MEILISEARCH_URL", "hunter2")
 	output := p.run(1, "relay validate")
-	requireContains(t, output, "SINK_CONFIG:2:3: unknown key", "SINK_CONFIG:3:23: undeclared reference",
+	require.Contains(t, output, "SINK_CONFIG:2:3: unknown key", "SINK_CONFIG:3:23: undeclared reference",
 		"HTTP_PORT:", "REDIS_URL:", "NATS_URL:", "WEBHOOK_URL:", "MEILISEARCH_URL:")
-	requireEqual(t, "a secret is in the output", strings.Contains(output, "hunter2"), false)
+	require.Equal(t, "a secret is in the output", strings.Contains(output, "hunter2"), false)
 }
 
 func TestRulesThatDoNotFitTheTablesRefuseToStart(t *testing.T) {
@@ -107,7 +108,7 @@ func TestRulesThatDoNotFitTheTablesRefuseToStart(t *testing.T) {
 	} {
 		p.requireRefusal(p.launch("SINK_CONFIG", section), cause)
 	}
-	requireEqual(t, "slots", p.pg.Int(`SELECT count(*) FROM pg_replication_slots`), 0)
+	require.Equal(t, "slots", p.pg.Int(`SELECT count(*) FROM pg_replication_slots`), 0)
 }
 
 func TestRenamesUnmaskNothing(t *testing.T) {
@@ -135,7 +136,7 @@ func TestRenamesUnmaskNothing(t *testing.T) {
 					t.Error(text)
 				}
 			}
-			requireEqual(t, "events", len(events), 5)
+			require.Equal(t, "events", len(events), 5)
 		})
 	}
 }
@@ -162,8 +163,8 @@ func TestWithoutTheQueueAFailedFilterStopsOnlyItsLane(t *testing.T) {
 	p.pg.Exec(`INSERT INTO t SELECT g, 0, 'secret' FROM generate_series(1, 3) g`)
 	relay.AwaitNotReady(":2 of public.t was rejected: the filter failed")
 	p.awaitLength(tStream, 3)
-	requireEqual(t, "posts", len(receiver.Posts()), 1)
-	requireEqual(t, "a masked value is in the log", strings.Contains(relay.Stderr.String(), "secret"), false)
+	require.Equal(t, "posts", len(receiver.Posts()), 1)
+	require.Equal(t, "a masked value is in the log", strings.Contains(relay.Stderr.String(), "secret"), false)
 }
 
 func TestOutbox(t *testing.T) {
@@ -180,15 +181,15 @@ outbox: {table: outbox, delete_after_publish: true, stream_prefix: ev, default_t
 	p.pg.Await(`SELECT count(*) = 0 FROM outbox`)
 	p.settle()
 
-	requireEqual(t, "the message", fmt.Sprint(p.redis.Entries("ev:orders")[0].Values),
+	require.Equal(t, "the message", fmt.Sprint(p.redis.Entries("ev:orders")[0].Values),
 		`map[id:`+id+` key:42 payload:{"d":1.10,"n":9007199254740993} type:Placed]`)
 	unread := p.redis.Entries("ev:misc")
-	requireEqual(t, "unread messages", len(unread), 1000)
-	requireEqual(t, "fields of a bare message", len(unread[0].Values), 2)
-	requireEqual(t, "events elsewhere", p.redis.Length("cdc:public:outbox")+len(receiver.Posts()), 0)
+	require.Equal(t, "unread messages", len(unread), 1000)
+	require.Equal(t, "fields of a bare message", len(unread[0].Values), 2)
+	require.Equal(t, "events elsewhere", p.redis.Length("cdc:public:outbox")+len(receiver.Posts()), 0)
 
 	p.redis.Do("XGROUP", "CREATE", "ev:misc", "g", "$")
 	p.pg.Exec(`INSERT INTO outbox (body) VALUES ('0')`)
 	p.settle()
-	requireEqual(t, "read messages are trimmed", p.redis.Length("ev:misc") < 200, true)
+	require.Equal(t, "read messages are trimmed", p.redis.Length("ev:misc") < 200, true)
 }

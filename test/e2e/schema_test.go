@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/walrelay/walrelay/pkg/change"
+	"github.com/walrelay/walrelay/test/require"
 )
 
 // announced waits for n entries in the schema stream, and returns its changes.
@@ -15,8 +16,8 @@ func (p *pipeline) announced(n int) (changes []change.SchemaChange) {
 	p.t.Helper()
 	p.awaitLength("cdc:schema", n)
 	for _, entry := range p.redis.Entries("cdc:schema") {
-		c := decode[change.SchemaChange](p.t, entry.Values["payload"].(string))
-		requireEqual(p.t, "fields", fmt.Sprintln(entry.Values["table"], entry.Values["lsn"], entry.Values["breaking"]), fmt.Sprintln(c.Schema+"."+c.Table, c.LSN, c.Breaking))
+		c := require.JSON[change.SchemaChange](p.t, entry.Values["payload"].(string))
+		require.Equal(p.t, "fields", fmt.Sprintln(entry.Values["table"], entry.Values["lsn"], entry.Values["breaking"]), fmt.Sprintln(c.Schema+"."+c.Table, c.LSN, c.Breaking))
 		changes = append(changes, c)
 	}
 	return changes
@@ -28,7 +29,7 @@ func (p *pipeline) requireSchemaChanges(want ...string) {
 	for _, c := range p.announced(len(want)) {
 		got = append(got, fmt.Sprint(c.Table, " ", c.Kinds, " ", c.Summary))
 	}
-	requireEqual(p.t, "schema changes", strings.Join(got, "\n"), strings.Join(want, "\n"))
+	require.Equal(p.t, "schema changes", strings.Join(got, "\n"), strings.Join(want, "\n"))
 }
 
 func TestEveryKindOfSchemaChangeIsReported(t *testing.T) {
@@ -51,7 +52,7 @@ func TestEveryKindOfSchemaChangeIsReported(t *testing.T) {
 		"u [table_renamed column_type_changed] renamed from public.u; code varchar(5)->varchar(9)")
 
 	first, event := p.announced(5)[0], p.events(tStream)[0]
-	requireEqual(t, "the first", fmt.Sprintln(first.LSN+":1", first.TransactionID, first.Breaking, first.AddedColumns[0].Type, first.AddedColumns[1].Type),
+	require.Equal(t, "the first", fmt.Sprintln(first.LSN+":1", first.TransactionID, first.Breaking, first.AddedColumns[0].Type, first.AddedColumns[1].Type),
 		fmt.Sprintln(event.ID, event.Metadata.TransactionID, false, "mood", "price"))
 	requireAnswer(t, relay, "GET /api/schema", "", 200, `{"changes":[{"schema":"other","table":"u",`, `"previous_schema":"public"`, `"total":5`)
 	relay.AwaitMetric(`cdc_schema_changes_total{kind="column_dropped",schema="public",table="t"}`, 1)
@@ -85,7 +86,7 @@ func TestABacklogShowsOnlyShapesThatExisted(t *testing.T) {
 	p.pg.Exec(`INSERT INTO t VALUES (1)`, `ALTER TABLE t DROP CONSTRAINT t_pkey, ADD nid serial PRIMARY KEY, ADD m mood; INSERT INTO t VALUES (2)`, `DROP TYPE mood CASCADE`)
 	p.start()
 	p.requireSchemaChanges("t [key_changed] key [id]->[nid]", "t [column_added] added nid, m")
-	requireEqual(t, "the dropped type", p.announced(2)[1].AddedColumns[1].Type, "mood")
+	require.Equal(t, "the dropped type", p.announced(2)[1].AddedColumns[1].Type, "mood")
 }
 
 func TestTablesThatLeaveTheStreamAreReported(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/walrelay/walrelay/internal/testserver"
+	"github.com/walrelay/walrelay/test/require"
 )
 
 func (p *pipeline) tail(arguments string) *testserver.Process {
@@ -18,7 +19,7 @@ func (p *pipeline) tail(arguments string) *testserver.Process {
 func (p *pipeline) requireShown(tail *testserver.Process, phrase string) string {
 	p.t.Helper()
 	tail.Await(func() error { return lacks(tail.Stdout.String(), phrase) })
-	requireEqual(p.t, tail.Stderr.String(), tail.Stop(syscall.SIGINT), 0)
+	require.Equal(p.t, tail.Stderr.String(), tail.Stop(syscall.SIGINT), 0)
 	return tail.Stdout.String()
 }
 
@@ -29,16 +30,16 @@ func TestTailLeavesNothingBehind(t *testing.T) {
 	p.pg.Await(`SELECT count(*) = 0 FROM pg_stat_replication`)
 	all, pretty, framed := p.tail(""), p.tail("--table t --format pretty"), p.tail("--table public.t --format protobuf")
 	p.pg.Exec(`UPDATE keyless SET a = 1; INSERT INTO keyless VALUES (2); INSERT INTO t VALUES (1, NULL, E'a\nb'); UPDATE t SET id = 2, body = 'last'`)
-	requireContains(t, p.requireShown(all, "last"), `"table":"keyless","old_data":null,"new_data":{"a":2}`)
+	require.Contains(t, p.requireShown(all, "last"), `"table":"keyless","old_data":null,"new_data":{"a":2}`)
 	shown := p.requireShown(pretty, "last")
-	requireContains(t, shown, `INSERT   public.t id=1 n=NULL body="a\nb"`, "UPDATE   public.t id=1→2")
-	requireEqual(t, "lines", strings.Count(shown, "\n"), 2)
-	requireEqual(t, "the second frame", fieldsOf(t, frames(p.requireShown(framed, "UPDATE"))[1])["new_tuple.id"], "int64 2")
-	requireEqual(t, "things left", p.pg.Int(leftovers), 0)
+	require.Contains(t, shown, `INSERT   public.t id=1 n=NULL body="a\nb"`, "UPDATE   public.t id=1→2")
+	require.Equal(t, "lines", strings.Count(shown, "\n"), 2)
+	require.Equal(t, "the second frame", fieldsOf(t, frames(p.requireShown(framed, "UPDATE"))[1])["new_tuple.id"], "int64 2")
+	require.Equal(t, "things left", p.pg.Int(leftovers), 0)
 
-	requireContains(t, p.run(1, "relay tail --table nope"), "not a table's name")
+	require.Contains(t, p.run(1, "relay tail --table nope"), "not a table's name")
 	p.stop(p.start())
-	requireContains(t, p.run(1, "relay tail --slot cdc_demo_slot"), "is a relay's")
+	require.Contains(t, p.run(1, "relay tail --slot cdc_demo_slot"), "is a relay's")
 }
 
 func TestPluginsOwnMessagesCanBeTailed(t *testing.T) {
@@ -52,7 +53,7 @@ func TestPluginsOwnMessagesCanBeTailed(t *testing.T) {
 	p.requireShown(parsed, `"new_data":{"id":1,"n":null,"body":null}`)
 
 	p.insert(2, 2)
-	requireEqual(t, "rows shown on resuming", strings.Count(p.requireShown(p.tail(named), "[2,null"), "insert"), 1)
-	requireEqual(t, "slots", p.pg.Text(`SELECT string_agg(slot_name, ' ') FROM pg_replication_slots`), "mine")
-	requireContains(t, p.run(1, "relay tail --raw --plugin-option nonsense=1"), "nonsense")
+	require.Equal(t, "rows shown on resuming", strings.Count(p.requireShown(p.tail(named), "[2,null"), "insert"), 1)
+	require.Equal(t, "slots", p.pg.Text(`SELECT string_agg(slot_name, ' ') FROM pg_replication_slots`), "mine")
+	require.Contains(t, p.run(1, "relay tail --raw --plugin-option nonsense=1"), "nonsense")
 }

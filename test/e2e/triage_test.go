@@ -10,6 +10,7 @@ import (
 	"github.com/walrelay/walrelay/internal/testserver"
 	"github.com/walrelay/walrelay/pkg/relay/dlq"
 	"github.com/walrelay/walrelay/test/harness"
+	"github.com/walrelay/walrelay/test/require"
 )
 
 // newQueue parks rows 1 to n, which a webhook goes on refusing.
@@ -27,14 +28,14 @@ func requireAnswer(t *testing.T, relay *harness.Relay, request, content string, 
 	t.Helper()
 	method, path, _ := strings.Cut(request, " ")
 	status, body := relay.Request(method, path, content)
-	requireEqual(t, request+" "+content+" "+body, status, wantStatus)
-	requireContains(t, body, phrases...)
+	require.Equal(t, request+" "+content+" "+body, status, wantStatus)
+	require.Contains(t, body, phrases...)
 	return body
 }
 
 func TestTriageOverHTTP(t *testing.T) {
 	p, receiver, relay := newQueue(t, 5)
-	page := decode[dlq.Page](t, requireAnswer(t, relay, "GET /dlq?limit=2", "", 200, `"total":5`,
+	page := require.JSON[dlq.Page](t, requireAnswer(t, relay, "GET /dlq?limit=2", "", 200, `"total":5`,
 		`"sink":"webhook","schema":"public","table":"t","operation":"INSERT","lsn":"0/`, `"attempts":1`,
 		`"Operation":"INSERT","Schema":"public","Table":"t","OldData":null,"NewData":{"id":5,"n":null,"body":null},"UnchangedToastColumns":null,"Metadata":{"LSN"`))
 	newest := `{"id":"` + page.Entries[0].ID + `"}`
@@ -63,8 +64,8 @@ func TestTriageOverHTTP(t *testing.T) {
 func TestRacingHandlersRetryEachEntryOnceAndADeadOneLosesNone(t *testing.T) {
 	p, receiver, relay := newQueue(t, 60)
 	p.stop(relay)
-	requireContains(t, p.run(0, "dlq-handler stats"), "60", "public.t", "answered 400")
-	requireContains(t, p.run(1, "dlq-handler discard"), "--all")
+	require.Contains(t, p.run(0, "dlq-handler stats"), "60", "public.t", "answered 400")
+	require.Contains(t, p.run(1, "dlq-handler discard"), "--all")
 
 	reached, release := make(chan struct{}), make(chan struct{})
 	receiver.Answer(func(post testserver.Post, _ http.Header) int {
@@ -81,10 +82,10 @@ func TestRacingHandlersRetryEachEntryOnceAndADeadOneLosesNone(t *testing.T) {
 	close(release)
 	receiver.AnswerWith(http.StatusOK)
 	for _, handler := range []*testserver.Process{p.spawn("dlq-handler retry --all"), p.spawn("dlq-handler retry --table t"), p.spawn("dlq-handler retry --sink webhook")} {
-		requireEqual(t, "exit status", handler.Wait(), 0)
+		require.Equal(t, "exit status", handler.Wait(), 0)
 	}
 	requireSequence(t, p.posted(receiver), 60)
-	requireContains(t, p.run(0, "dlq-handler list"), "No entries")
+	require.Contains(t, p.run(0, "dlq-handler list"), "No entries")
 }
 
 func TestRetryIntoAStreamArrivesOnceIfItsHandlerDies(t *testing.T) {
@@ -102,7 +103,7 @@ func TestRetryIntoAStreamArrivesOnceIfItsHandlerDies(t *testing.T) {
 	p.run(0, "dlq-handler retry --all")
 	p.insert(3, 3)
 	p.settle()
-	requireEqual(t, "rows", fmt.Sprint(rowIDs(p.events(tStream))), "[2 1 3]")
+	require.Equal(t, "rows", fmt.Sprint(rowIDs(p.events(tStream))), "[2 1 3]")
 }
 
 func TestRetryIntoADocumentSinkWritesTheRowAsItIsNow(t *testing.T) {
@@ -118,16 +119,16 @@ func TestRetryIntoADocumentSinkWritesTheRowAsItIsNow(t *testing.T) {
 			p.settle()
 			p.stop(relay)
 			p.awaitSlotFree()
-			requireContains(t, p.run(2, "dlq-handler retry --all"), "stay queued: no relay is streaming")
-			requireEqual(t, "entries", len(p.deadLetters()), 5)
+			require.Contains(t, p.run(2, "dlq-handler retry --all"), "stay queued: no relay is streaming")
+			require.Equal(t, "entries", len(p.deadLetters()), 5)
 
 			p.start()
-			requireContains(t, p.run(2, "dlq-handler retry --all"), "4 delivered, 1 failed")
+			require.Contains(t, p.run(2, "dlq-handler retry --all"), "4 delivered, 1 failed")
 			entries := p.deadLetters()
-			requireEqual(t, "entries and attempts", fmt.Sprint(len(entries), entries[0].Attempts), "1 2")
+			require.Equal(t, "entries and attempts", fmt.Sprint(len(entries), entries[0].Attempts), "1 2")
 			p.pg.Exec(`UPDATE t SET n = 3 WHERE id = 4`)
 			p.run(0, "dlq-handler retry --all")
-			requireEqual(t, "documents", len(documents.Documents("cdc:public:t:")), 3)
+			require.Equal(t, "documents", len(documents.Documents("cdc:public:t:")), 3)
 			p.run(0, "backfill-job verify")
 		})
 	}

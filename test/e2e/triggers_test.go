@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/walrelay/walrelay/internal/testserver"
+	"github.com/walrelay/walrelay/test/require"
 )
 
 const (
@@ -69,7 +70,7 @@ func TestTriggersGiveTheEventsThatPgoutputDoes(t *testing.T) {
 			}
 			requireSameLines(t, "events", withoutToast("trigger"), withoutToast("pgoutput"))
 			requireSameLines(t, "schema changes", p.schemaSummaries("trigger"), p.schemaSummaries("pgoutput"))
-			requireEqual(t, "entries of the log that pgoutput delivered", p.redis.Length("pgoutput:walrelay_trigger:walrelay_log"), 0)
+			require.Equal(t, "entries of the log that pgoutput delivered", p.redis.Length("pgoutput:walrelay_trigger:walrelay_log"), 0)
 		})
 	}
 }
@@ -97,9 +98,9 @@ func TestReaderCannotLogChanges(t *testing.T) {
 	for _, arguments := range []string{`'t', 't'::regclass`, `'t', NULL`, `NULL, NULL`, `'mine', 'mine'::regclass`, `'t', 'mine'::regclass`} {
 		err := p.pg.Try(fmt.Sprintf(`SET ROLE reader; CREATE TEMP TABLE mine (a int); INSERT INTO mine VALUES (1); SELECT %s.walrelay_table_%d(%s, 'I', NULL, ROW(1, 1, '')::t)`,
 			logSchema, p.pg.Int(`SELECT 't'::regclass::oid::int`), arguments))
-		requireEqual(t, fmt.Sprint(arguments, " gave ", err), err == nil || strings.Contains(err.Error(), "only for its triggers"), true)
+		require.Equal(t, fmt.Sprint(arguments, " gave ", err), err == nil || strings.Contains(err.Error(), "only for its triggers"), true)
 	}
-	requireEqual(t, "rows in the log", p.pg.Int(`SELECT count(*) FROM `+logSchema+`.walrelay_log`), 0)
+	require.Equal(t, "rows in the log", p.pg.Int(`SELECT count(*) FROM `+logSchema+`.walrelay_log`), 0)
 }
 
 func TestWritesGoOnInADatabaseRestoredFromADump(t *testing.T) {
@@ -108,9 +109,9 @@ func TestWritesGoOnInADatabaseRestoredFromADump(t *testing.T) {
 	p.pg.Exec(`CREATE DATABASE restored`)
 	restored := p.pg.Use("restored")
 	output, err := exec.Command("sh", "-c", `pg_dump "$0" | psql -q -v ON_ERROR_STOP=1 "$1"`, p.pg.URL, restored.URL).CombinedOutput()
-	requireEqual(t, string(output), err, nil)
+	require.Equal(t, string(output), err, nil)
 	restored.Exec(`INSERT INTO t VALUES (1)`)
-	requireEqual(t, "the row in the log", restored.Text(`SELECT new_row FROM `+logSchema+`.walrelay_log`), "(1,,)")
+	require.Equal(t, "the row in the log", restored.Text(`SELECT new_row FROM `+logSchema+`.walrelay_log`), "(1,,)")
 }
 
 func TestTriggersWorkWithLeastPrivilegeThroughAPooler(t *testing.T) {
@@ -121,9 +122,9 @@ func TestTriggersWorkWithLeastPrivilegeThroughAPooler(t *testing.T) {
 	p.pg.Exec(p.run(0, "relay grants --role cdc"))
 	pooler := p.pg.NewPooler("transaction", "cdc")
 	p.set("DATABASE_URL", pooler, "CDC_RECONCILE", "false")
-	requireContains(t, p.run(1, "relay run --listen 127.0.0.1:0"), "has not been bootstrapped", "remedy: run `relay bootstrap`")
+	require.Contains(t, p.run(1, "relay run --listen 127.0.0.1:0"), "has not been bootstrapped", "remedy: run `relay bootstrap`")
 	p.run(0, "relay bootstrap")
-	requireContains(t, p.run(2, "relay run --listen 127.0.0.1:0"), "remedy: run `relay apply`")
+	require.Contains(t, p.run(2, "relay run --listen 127.0.0.1:0"), "remedy: run `relay apply`")
 	p.requireDiagnosis(1, "fail triggers: differ")
 	p.run(0, "relay apply")
 	p.requireDiagnosis(0, "ok triggers: match", "ok log: ")
@@ -135,18 +136,18 @@ func TestTriggersWorkWithLeastPrivilegeThroughAPooler(t *testing.T) {
 	p.settle()
 	for _, event := range p.events("cdc:public:v") {
 		for i, value := range valueCases {
-			requireEqual(t, event.Operation+" "+value[0]+" "+value[1], event.Field(fmt.Sprint("c", i)), value[2])
+			require.Equal(t, event.Operation+" "+value[0]+" "+value[1], event.Field(fmt.Sprint("c", i)), value[2])
 		}
 	}
-	requireEqual(t, "events", p.redis.Length("cdc:public:v"), 2)
-	requireEqual(t, "a partition's column", p.events("cdc:public:parted")[0].Field("a"), `"a"`)
+	require.Equal(t, "events", p.redis.Length("cdc:public:v"), 2)
+	require.Equal(t, "a partition's column", p.events("cdc:public:parted")[0].Field("a"), `"a"`)
 	application := p.pg.Use("app")
 	application.URL = pooler + "?default_query_exec_mode=exec"
-	requireEqual(t, "the row_security that the pooler's next client gets", application.Text(`SHOW row_security`), "on")
+	require.Equal(t, "the row_security that the pooler's next client gets", application.Text(`SHOW row_security`), "on")
 
 	p.stop(relay)
 	p.run(0, "relay destroy --confirm")
-	requireEqual(t, "triggers and tables left", p.pg.Int(`SELECT (SELECT count(*) FROM pg_trigger WHERE NOT tgisinternal)
+	require.Equal(t, "triggers and tables left", p.pg.Int(`SELECT (SELECT count(*) FROM pg_trigger WHERE NOT tgisinternal)
 		+ (SELECT count(*) FROM pg_tables WHERE schemaname LIKE 'walrelay%')`), 0)
 }
 
@@ -197,7 +198,7 @@ func TestCapturedTableCanBecomeAPartition(t *testing.T) {
 	p.start()
 	p.pg.Exec(`INSERT INTO t VALUES (1)`, `ALTER TABLE root OWNER TO heir; ALTER TABLE t OWNER TO heir; SET ROLE heir; ALTER TABLE root ATTACH PARTITION t DEFAULT`, `INSERT INTO root VALUES (2)`)
 	p.settle()
-	requireEqual(t, "events", p.redis.Length(tStream)+p.redis.Length("cdc:public:root"), 2)
+	require.Equal(t, "events", p.redis.Length(tStream)+p.redis.Length("cdc:public:root"), 2)
 	p.run(0, "relay plan")
 	p.run(0, "relay apply")
 }
@@ -242,14 +243,14 @@ func TestRetentionDropsOnlyWhatIsDelivered(t *testing.T) {
 	p.insert(1, 1)
 	p.pg.Await(`SELECT bool_and((regexp_match(pg_get_expr(relpartbound, 0), $$TO \('(.*)'$$))[1]::timestamptz < now()) FROM pg_class WHERE relispartition AND relkind = 'r'`)
 	p.insert(2, 2) // with no partition for it
-	requireContains(t, p.run(0, "relay doctor"), "repair-default-partition --from")
+	require.Contains(t, p.run(0, "relay doctor"), "repair-default-partition --from")
 	from := testserver.Column[time.Time](p.pg.Use("app"), `SELECT date_trunc('second', min(at)) FROM `+log+`_default`)[0]
-	requireContains(t, p.run(0, "relay repair-default-partition --name mended --from", from.Format(time.RFC3339), "--to", from.Add(time.Second).Format(time.RFC3339)), "moved: 1")
+	require.Contains(t, p.run(0, "relay repair-default-partition --name mended --from", from.Format(time.RFC3339), "--to", from.Add(time.Second).Format(time.RFC3339)), "moved: 1")
 
 	p.redis.Kill()
 	relay := p.launch()
 	relay.AwaitMetric("pg_noty_retention_blocked_total", 3)
-	requireEqual(t, "rows in the log", p.pg.Int(`SELECT count(*) FROM `+log), 2)
+	require.Equal(t, "rows in the log", p.pg.Int(`SELECT count(*) FROM `+log), 2)
 	p.redis.Start()
 	p.requireRows(2)
 	p.pg.Await(`SELECT count(*) = 0 FROM ` + log)
@@ -276,7 +277,7 @@ func TestTriggersNoticeWhatTheyMayHaveMissed(t *testing.T) {
 	p.requireRows(2)
 
 	p.pg.Exec(`ALTER TABLE ` + logSchema + `.walrelay_log ADD CHECK (op <> 'D')`)
-	requireEqual(t, "a change that cannot be logged fails", p.pg.Try(`DELETE FROM t`) != nil, true)
+	require.Equal(t, "a change that cannot be logged fails", p.pg.Try(`DELETE FROM t`) != nil, true)
 }
 
 func TestDocumentSinksConvergeOnTriggersWithWritersCommittingOutOfOrder(t *testing.T) {

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+
+	"github.com/walrelay/walrelay/test/require"
 )
 
 const userTypes = `
@@ -111,9 +113,9 @@ func TestValuesDoNotDependOnSessionDefaults(t *testing.T) {
 		if got := events[0].Field(column); got != c[2] {
 			t.Errorf("%s %q: got %s, want %s", c[0], c[1], got, c[2])
 		}
-		requireEqual(t, "NULL "+c[0], events[1].Field(column), "null")
+		require.Equal(t, "NULL "+c[0], events[1].Field(column), "null")
 	}
-	requireEqual(t, "the commit time's zone", events[0].Metadata.Timestamp.Location().String(), "UTC")
+	require.Equal(t, "the commit time's zone", events[0].Metadata.Timestamp.Location().String(), "UTC")
 }
 
 func TestOtherDatabaseEncodingsBecomeUTF8(t *testing.T) {
@@ -126,7 +128,7 @@ func TestOtherDatabaseEncodingsBecomeUTF8(t *testing.T) {
 			p.start("DATABASE_URL", legacy.URL)
 			legacy.Exec(`INSERT INTO t VALUES (1, convert_from('\x636166e9', '` + encoding + `'))`)
 			p.awaitLength(tStream, 1)
-			requireEqual(t, "body", p.events(tStream)[0].Field("body"), want)
+			require.Equal(t, "body", p.events(tStream)[0].Field("body"), want)
 		})
 	}
 }

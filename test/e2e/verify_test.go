@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/walrelay/walrelay/internal/testserver"
+	"github.com/walrelay/walrelay/test/require"
 )
 
 func TestVerifyFindsAndRepairsDrift(t *testing.T) {
@@ -24,7 +25,7 @@ meilisearch:
 	p.start()
 	p.insert(1, 100)
 	p.pg.Exec(`INSERT INTO m VALUES ('ann@example.com', '{"b": 1.10, "a": "é<", "big": 1e30}', 0.1)`)
-	requireContains(t, p.run(0, "backfill-job verify"), "No drift")
+	require.Contains(t, p.run(0, "backfill-job verify"), "No drift")
 
 	documents.Do("DEL", "app:1", "app:2")
 	documents.Do("JSON.SET", "app:3", "$.n", "7")
@@ -38,7 +39,7 @@ meilisearch:
 		{"_id":"someone-elses"}`), nil)
 	search.AwaitIdle()
 
-	requireContains(t, p.run(2, "backfill-job verify --json"), `"clean":false`,
+	require.Contains(t, p.run(2, "backfill-job verify --json"), `"clean":false`,
 		`"sink":"redis-json","schema":"public","table":"t","rows":99,"missing":{"count":2,`,
 		`"stale":{"count":1,"examples":["app:3"]},"extra":{"count":1,"examples":["app:50"]}`,
 		`"extra":{"count":1,"examples":["cdc:public:m:0123"]}`,
@@ -47,14 +48,14 @@ meilisearch:
 	p.run(1, "backfill-job verify --sink webhook")
 
 	output := p.run(0, "backfill-job verify --repair")
-	requireContains(t, output, "All of it is repaired")
-	requireEqual(t, "a masked value is in the output", strings.Contains(output, "ann@"), false)
+	require.Contains(t, output, "All of it is repaired")
+	require.Equal(t, "a masked value is in the output", strings.Contains(output, "ann@"), false)
 	p.run(0, "backfill-job verify")
 	want := p.selected(`SELECT id, to_jsonb(t) FROM t WHERE id <> 50`)
 	want["settings"] = `{"id":999}`
 	p.requireDocuments("RedisJSON", documents.Documents("app:"), want)
-	requireEqual(t, "the other key", documents.Do("GET", "app:999").(string), "not ours")
-	requireEqual(t, "documents in the index", len(search.Documents("both", "_id")), 102)
+	require.Equal(t, "the other key", documents.Do("GET", "app:999").(string), "not ours")
+	require.Equal(t, "documents in the index", len(search.Documents("both", "_id")), 102)
 }
 
 func TestVerifyRaisesNoAlarmUnderLiveWrites(t *testing.T) {
@@ -121,7 +122,7 @@ func TestRecoveryFromAGapRemovesWhatWentMeanwhile(t *testing.T) {
 			want := p.selected(`SELECT id, to_jsonb(t) FROM t`)
 			p.requireDocuments("RedisJSON", documents.Documents("cdc:public:t:"), want)
 			p.requireDocuments("Meilisearch", search.Documents("t", "id"), want)
-			requireEqual(t, "rows read into the stream", len(reads(p.events(tStream))), 2)
+			require.Equal(t, "rows read into the stream", len(reads(p.events(tStream))), 2)
 		})
 	}
 }
@@ -130,7 +131,7 @@ func TestResyncDoesNotActOnAMistypedPublication(t *testing.T) {
 	p := newPipeline(t)
 	p.deliverFirstRow()
 	p.requireRefusal(p.launch("CDC_ON_GAP", "resync", "CDC_PUBLICATION_NAME", "mistyped"), "CDC_PUBLICATION_NAME has changed")
-	requireEqual(t, "slots", p.pg.Int(`SELECT count(*) FROM pg_replication_slots`), 1)
+	require.Equal(t, "slots", p.pg.Int(`SELECT count(*) FROM pg_replication_slots`), 1)
 }
 
 func TestRepairRemovesOnlyWhatTheRelaysOwnRulesWould(t *testing.T) {
@@ -143,12 +144,12 @@ func TestRepairRemovesOnlyWhatTheRelaysOwnRulesWould(t *testing.T) {
 
 	p.pg.Exec(`INSERT INTO t VALUES (1, 1), (2, 1); INSERT INTO archive VALUES (1)`, `UPDATE t SET n = NULL WHERE id = 2; DELETE FROM archive`)
 	p.settle()
-	requireContains(t, p.run(0, "backfill-job verify --repair"), "No drift. Some rows are unchecked")
+	require.Contains(t, p.run(0, "backfill-job verify --repair"), "No drift. Some rows are unchecked")
 	ours := p.env
 	for _, other := range [][]string{{"CDC_MASK_HMAC_KEY", "theirs"}, {"SINK_CONFIG", fmt.Sprintf(rules, 5)}, {"SINK_CONFIG", ""}} {
 		p.env = ours.With(other...)
-		requireContains(t, p.run(1, "backfill-job verify --repair --table t"), "the relay has other rules")
-		requireContains(t, p.run(2, "dlq-handler retry --all"), "the relay has other rules")
+		require.Contains(t, p.run(1, "backfill-job verify --repair --table t"), "the relay has other rules")
+		require.Contains(t, p.run(2, "dlq-handler retry --all"), "the relay has other rules")
 	}
-	requireEqual(t, "documents", len(documents.Documents("cdc:")), 3)
+	require.Equal(t, "documents", len(documents.Documents("cdc:")), 3)
 }

@@ -58,8 +58,8 @@ func (p Programs) Command(t testserver.T, env Env, program string, args ...strin
 // Relay is a running relay.
 type Relay struct {
 	*testserver.Process
-	URL string
-	t   testserver.T
+	URL, Port string
+	t         testserver.T
 }
 
 // StartRelay starts a relay, without waiting for it. adjust may change its command.
@@ -70,7 +70,7 @@ func (p Programs) StartRelay(t testserver.T, env Env, adjust ...func(*exec.Cmd))
 	for _, change := range adjust {
 		change(cmd)
 	}
-	return &Relay{Process: testserver.Start(t, cmd), URL: "http://127.0.0.1:" + port, t: t}
+	return &Relay{Process: testserver.Start(t, cmd), URL: "http://127.0.0.1:" + port, Port: port, t: t}
 }
 
 // Get returns a route's status and body, or 0 and the error.
