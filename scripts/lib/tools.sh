@@ -22,14 +22,15 @@ use_from() {
   [ -n "$found" ] && PATH=$found:$PATH
 }
 
-# conda_install NAME SPEC: installs into a folder of its own under $tools.
+# conda_install NAME SPECS: installs into a folder of its own under $tools.
 conda_install() {
   local manager log=$tools/$1.log
   for manager in micromamba conda; do
     have "$manager" || continue
     say "Installing $2 with $manager into $tools ..."
     mkdir -p "$tools" || return 1
-    if "$manager" create -q -y -p "$tools/$1" --override-channels -c conda-forge "$2" >"$log" 2>&1; then return 0; fi
+    # shellcheck disable=SC2086 # there may be several
+    if "$manager" create -q -y -p "$tools/$1" --override-channels -c conda-forge $2 >"$log" 2>&1; then return 0; fi
     say "That failed; see $log"
     rm -rf "${tools:?}/$1"
   done
@@ -150,4 +151,15 @@ need_plugins() {
     system_install "postgresql-$major-postgis-3-scripts" - || return 1
   export WAL2JSON_2_6_POSTGRES=$tools/wal2json-2.6/bin
   [ -x "$WAL2JSON_2_6_POSTGRES/postgres" ] || fetch_newer_wal2json "$tools/wal2json-2.6"
+}
+
+need_lambda_emulator() {
+  need_go_program aws-lambda-rie github.com/aws/aws-lambda-runtime-interface-emulator/cmd/aws-lambda-rie@v0.0.0-20261030222936-bef5c4ba774d
+}
+
+# need_kit PROGRAM CONDA_SPECS: programs whose versions must fit each other. They go last
+# on PATH, since conda's folders also hold their own openssl, python and the like.
+need_kit() {
+  [ -x "$tools/$1/bin/$1" ] || conda_install "$1" "$2" || missing "$2" "them with conda"
+  PATH=$PATH:$tools/$1/bin
 }
