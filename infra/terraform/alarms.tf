@@ -1,0 +1,78 @@
+# The metrics come from the programs' own log lines, so nothing needs to scrape the relay.
+
+resource "aws_cloudwatch_log_group" "this" {
+  for_each          = { relay = "/walrelay/${var.name}/relay", job = "/walrelay/${var.name}/job", function = "/aws/lambda/${var.name}-dlq-handler" }
+  name              = each.value
+  retention_in_days = var.log_retention_days
+  tags              = var.tags
+}
+
+locals {
+  namespace = "walrelay/${var.name}"
+
+  # A relay and its standby both report, so each alarm is on the maximum.
+  alarms = {
+    relay-down   = { metric = "streaming", below = true, threshold = 1, minutes = 3, text = "No relay is streaming, so the source keeps its WAL. See the relay's log." }
+    wal-lag      = { metric = "wal_lag_bytes", below = false, threshold = var.wal_lag_alarm_bytes, minutes = 5, text = "A sink is far behind, and its changes wait in the WAL." }
+    sink-stalled = { metric = "sink_lag_seconds", below = false, threshold = 300, minutes = 5, text = "A sink has had a change waiting for over five minutes." }
+    dead-letters = { metric = "dlq_entries", below = false, threshold = 0, minutes = 1, text = "A sink lacks events that were parked. See docs/dead-letters.md." }
+    table-gap    = { metric = "table_gaps", below = false, threshold = 0, minutes = 5, text = "A table's changes may have been missed. Backfill it." }
+  }
+}
+
+resource "aws_cloudwatch_log_metric_filter" "relay" {
+  for_each       = local.alarms
+  name           = each.value.metric
+  log_group_name = aws_cloudwatch_log_group.this["relay"].name
+  pattern        = "{ $.msg = \"metrics\" }"
+  metric_transformation {
+    namespace = local.namespace
+    name      = each.value.metric
+    value     = "$.${each.value.metric}"
+  }
+}
+
+resource "aws_cloudwatch_metric_alarm" "relay" {
+  for_each            = local.alarms
+  alarm_name          = "${var.name}-${each.key}"
+  alarm_description   = each.value.text
+  namespace           = local.namespace
+  metric_name         = each.value.metric
+  statistic           = "Maximum"
+  period              = 60
+  evaluation_periods  = each.value.minutes
+  comparison_operator = each.value.below ? "LessThanThreshold" : "GreaterThanThreshold"
+  threshold           = each.value.threshold
+  treat_missing_data  = each.value.below ? "breaching" : "ignore"
+  alarm_actions       = var.alarm_actions
+  ok_actions          = var.alarm_actions
+  tags                = var.tags
+}
+
+resource "aws_cloudwatch_log_metric_filter" "drift" {
+  count          = length(aws_scheduler_schedule.verify)
+  name           = "drift"
+  log_group_name = aws_cloudwatch_log_group.this["job"].name
+  pattern        = "{ $.clean IS FALSE }"
+  metric_transformation {
+    namespace = local.namespace
+    name      = "drift"
+    value     = "1"
+  }
+}
+
+resource "aws_cloudwatch_metric_alarm" "drift" {
+  count               = length(aws_scheduler_schedule.verify)
+  alarm_name          = "${var.name}-drift"
+  alarm_description   = "Verification left documents that differ from their rows. The job's log lists some."
+  namespace           = local.namespace
+  metric_name         = "drift"
+  statistic           = "Maximum"
+  period              = 3600
+  evaluation_periods  = 1
+  comparison_operator = "GreaterThanThreshold"
+  threshold           = 0
+  treat_missing_data  = "notBreaching"
+  alarm_actions       = var.alarm_actions
+  tags                = var.tags
+}

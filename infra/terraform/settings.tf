@@ -1,0 +1,38 @@
+# What the three programs are told.
+
+locals {
+  plain_urls = ["STATE_REDIS_URL", "REDIS_URL", "REDIS_JSON_URL", "MEILISEARCH_URL", "NATS_URL", "WEBHOOK_URL"]
+  secret_settings = concat(local.plain_urls, [
+    "DATABASE_URL", "STATE_DATABASE_URL", "CDC_TRIGGER_LISTEN_URL", "CDC_API_TOKEN", "CDC_MASK_HMAC_KEY", "MEILISEARCH_API_KEY",
+    "NATS_TOKEN", "WEBHOOK_SIGNING_SECRET", "WEBHOOK_EXTRA_SIGNING_SECRETS", "WEBHOOK_AUTH_HEADER",
+  ])
+  managed_settings = "^(HTTP_|LOG_FORMAT$|SINK_CONFIG|CDC_API_AUTH$|CDC_METRICS_LOG_|CDC_BACKFILL_(LAUNCHER|JOBS|ECS_))|_SECRET_ARN$"
+
+  settings = merge(
+    {
+      CDC_SLOT_NAME        = replace(var.name, "-", "_")
+      CDC_PUBLICATION_NAME = replace(var.name, "-", "_")
+      CDC_PUBLICATION_MODE = "tables"
+      CDC_API_AUTH         = var.api_authentication ? "on" : "off"
+      # This is the pause in delivery during a deploy.
+      CDC_SLOT_RETRY_INTERVAL = "1s"
+    },
+    { for cache in aws_elasticache_replication_group.state : "STATE_REDIS_URL" => "rediss://${cache.primary_endpoint_address}:6379" },
+    var.environment,
+  )
+  task_settings = merge(local.settings, var.sink_config == "" ? {} : { SINK_CONFIG = var.sink_config })
+  relay_settings = merge(local.task_settings, {
+    CDC_METRICS_LOG_INTERVAL         = "20s"
+    CDC_BACKFILL_LAUNCHER            = "ecs"
+    CDC_BACKFILL_JOBS                = tostring(var.backfill_jobs)
+    CDC_BACKFILL_ECS_CLUSTER         = aws_ecs_cluster.this.arn
+    CDC_BACKFILL_ECS_TASK_DEFINITION = aws_ecs_task_definition.job.arn
+    CDC_BACKFILL_ECS_SUBNETS         = join(",", var.subnet_ids)
+    CDC_BACKFILL_ECS_SECURITY_GROUPS = aws_security_group.client.id
+  })
+
+  # Only the relay serves the API. IAM guards the function.
+  job_secrets = { for name, arn in var.secrets : name => arn if name != "CDC_API_TOKEN" }
+
+  schedule = "^(rate\\([1-9]\\d* (minute|hour|day)s?\\)|cron\\((\\S+ ){5}\\S+\\))$"
+}

@@ -1,0 +1,121 @@
+mock_provider "aws" {
+  mock_data "aws_caller_identity" { defaults = { account_id = "123456789012" } }
+  mock_data "aws_partition" { defaults = { partition = "aws" } }
+  mock_data "aws_region" { defaults = { region = "us-east-1" } }
+  mock_resource "aws_iam_role" { defaults = { arn = "arn:aws:iam::123456789012:role/r" } }
+  mock_resource "aws_ecs_cluster" { defaults = { arn = "arn:aws:ecs:us-east-1:123456789012:cluster/c" } }
+  mock_resource "aws_ecs_task_definition" { defaults = { arn = "arn:aws:ecs:us-east-1:123456789012:task-definition/t:1" } }
+  mock_resource "aws_lambda_function" { defaults = { arn = "arn:aws:lambda:us-east-1:123456789012:function:f" } }
+  mock_resource "aws_elasticache_replication_group" { defaults = { primary_endpoint_address = "cache.test" } }
+}
+
+variables {
+  image           = "walrelay:v1.0.0"
+  dlq_handler_zip = "versions.tf"
+  vpc_id          = "vpc-1"
+  subnet_ids      = ["subnet-1"]
+  secrets = {
+    DATABASE_URL  = "arn:aws:secretsmanager:us-east-1:123456789012:secret:db-AbCdEf:url::"
+    CDC_API_TOKEN = "arn:aws:secretsmanager:us-east-1:123456789012:secret:token-AbCdEf"
+  }
+}
+
+run "defaults" {
+  assert {
+    condition     = local.relay_settings.CDC_PUBLICATION_MODE == "tables" && local.relay_settings.CDC_API_AUTH == "on"
+    error_message = "The defaults must be the safe ones."
+  }
+  assert {
+    condition     = aws_ecs_service.relay.desired_count == 1 && aws_ecs_service.relay.deployment_minimum_healthy_percent == 100
+    error_message = "One relay must run throughout a deploy."
+  }
+  assert {
+    condition     = aws_lambda_function_url.dlq_handler.authorization_type == "AWS_IAM"
+    error_message = "The URL must not be public."
+  }
+  assert {
+    condition     = jsondecode(aws_iam_role_policy.this["function"].policy).Statement[0].Resource == ["arn:aws:secretsmanager:us-east-1:123456789012:secret:db-AbCdEf"]
+    error_message = "The function must read just the secrets that it uses."
+  }
+  assert {
+    condition     = !anytrue([for role in ["execution", "relay", "scheduler"] : strcontains(aws_iam_role_policy.this[role].policy, "\"*\"")])
+    error_message = "No role may have every resource."
+  }
+  assert {
+    condition     = length(aws_vpc_security_group_ingress_rule.api) + length(aws_elasticache_replication_group.state) + length(aws_scheduler_schedule.verify) == 0
+    error_message = "What is optional must be off."
+  }
+}
+
+run "every_option" {
+  variables {
+    image                 = "123456789012.dkr.ecr.eu-west-1.example.test/team/walrelay:v1"
+    standby               = true
+    state_redis_node_type = "cache.t4g.micro"
+    verify_schedule       = "rate(1 day)"
+    verify_repairs        = true
+    retry_schedule        = null
+    environment           = { CDC_PUBLICATION_MODE = "auto", REDIS_URL = "rediss://cache.test" }
+  }
+  assert {
+    condition     = local.settings.STATE_REDIS_URL == "rediss://cache.test:6379" && aws_vpc_security_group_ingress_rule.peer["its state Redis"].from_port == 6379
+    error_message = "The programs must know and reach the state Redis."
+  }
+  assert {
+    condition     = strcontains(aws_iam_role_policy.this["execution"].policy, "arn:aws:ecr:eu-west-1:123456789012:repository/team/walrelay")
+    error_message = "The image must be allowed by its repository."
+  }
+  assert {
+    condition     = aws_ecs_service.relay.desired_count == 2 && local.settings.CDC_PUBLICATION_MODE == "auto" && length(aws_scheduler_schedule.retry) == 0
+    error_message = "The options must take effect."
+  }
+  assert {
+    condition     = strcontains(aws_scheduler_schedule.verify[0].target[0].input, "--repair") && strcontains(aws_iam_role_policy.this["scheduler"].policy, "ecs:RunTask")
+    error_message = "The schedule must be able to repair."
+  }
+}
+
+run "refuses_what_aws_would" {
+  command = plan
+  variables {
+    task_size          = { cpu = 256, memory = 4096 }
+    retry_schedule     = "*/5 * * * *"
+    backfill_jobs      = 1.5
+    name               = "Shop_CDC"
+    image              = "walrelay"
+    log_retention_days = 10
+  }
+  expect_failures = [var.task_size, var.retry_schedule, var.backfill_jobs, var.name, var.image, var.log_retention_days]
+}
+
+run "refuses_a_password_in_the_environment" {
+  command = plan
+  variables {
+    environment = { REDIS_URL = "redis://:hunter2@cache.test" }
+  }
+  expect_failures = [var.environment]
+}
+
+run "refuses_a_setting_of_its_own" {
+  command = plan
+  variables {
+    environment = { LOG_FORMAT = "text" }
+  }
+  expect_failures = [var.environment]
+}
+
+run "refuses_a_secret_in_place_of_its_arn" {
+  command = plan
+  variables {
+    secrets = { DATABASE_URL = "postgres://db.test", CDC_API_TOKEN = "hunter2" }
+  }
+  expect_failures = [var.secrets]
+}
+
+run "needs_a_token" {
+  command = plan
+  variables {
+    secrets = { DATABASE_URL = "arn:aws:secretsmanager:us-east-1:123456789012:secret:db-AbCdEf" }
+  }
+  expect_failures = [var.secrets]
+}
