@@ -1,0 +1,39 @@
+{{- /* One without a schedule is a template, for the launcher or kubectl create job --from. Even if it is resumed, its day never comes. */}}
+{{- $jobs := dict
+  "backfill" (dict "schedule" "" "command" (list "backfill-job"))
+  "destroy" (dict "schedule" "" "command" (list "relay" "destroy" "--confirm"))
+  "retry" (dict "schedule" .Values.retry.schedule "command" (list "dlq-handler" "retry" "--due"))
+  "verify" (dict "schedule" .Values.verify.schedule "command" (concat (list "backfill-job" "verify") (ternary (list "--repair") list .Values.verify.repair)))
+}}
+{{- range $component, $job := $jobs }}
+---
+apiVersion: batch/v1
+kind: CronJob
+metadata:
+  name: {{ include "walrelay.name" $ }}-{{ $component }}
+  labels: {{- include "walrelay.labels" (list $ $component) | nindent 4 }}
+spec:
+  schedule: {{ default "0 0 31 2 *" $job.schedule | quote }}
+  suspend: {{ not $job.schedule }}
+  concurrencyPolicy: Forbid
+  jobTemplate:
+    metadata:
+      labels: {{- include "walrelay.labels" (list $ $component) | nindent 8 }}
+    spec:
+      # The relay or the schedule starts the next one.
+      backoffLimit: 0
+      ttlSecondsAfterFinished: 86400
+      template:
+        metadata:
+          labels: {{- include "walrelay.labels" (list $ $component) | nindent 12 }}
+          annotations: {{ toJson $.Values.podAnnotations }}
+        spec:
+          restartPolicy: Never
+          automountServiceAccountToken: false
+          {{- include "walrelay.pod" $ | nindent 10 }}
+          containers:
+            - name: {{ $component }}
+              command: {{ toJson $job.command }}
+              resources: {{ toJson $.Values.jobs.resources }}
+              {{- include "walrelay.container" (list $ dict) | nindent 14 }}
+{{- end }}

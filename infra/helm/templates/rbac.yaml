@@ -1,0 +1,26 @@
+{{- $name := include "walrelay.name" . }}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: {{ $name }}
+  labels: {{- include "walrelay.labels" (list . "relay") | nindent 4 }}
+{{- if eq .Values.backfill.launcher "kubernetes" }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: {{ $name }}
+  labels: {{- include "walrelay.labels" (list . "relay") | nindent 4 }}
+rules:
+  - {apiGroups: [batch], resources: [cronjobs], resourceNames: [{{ $name }}-backfill], verbs: [get]}
+  - {apiGroups: [batch], resources: [jobs], verbs: [create]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: {{ $name }}
+  labels: {{- include "walrelay.labels" (list . "relay") | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}}
+subjects:
+  - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ quote .Release.Namespace }}}
+{{- end }}

@@ -1,0 +1,65 @@
+image:
+  # Required: where you pushed the image that the Dockerfile builds.
+  repository: ""
+  # The chart's appVersion by default.
+  tag: ""
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+# Required: a Secret whose keys are settings. It must have DATABASE_URL and CDC_API_TOKEN, and
+# usually has the sinks' URLs. After changing it, run kubectl rollout restart.
+existingSecret: ""
+
+# Other settings; see docs/configuration.md. The slot and the publication are named after the
+# release, with - as _, unless CDC_SLOT_NAME and CDC_PUBLICATION_NAME are set here.
+env:
+  CDC_PUBLICATION_MODE: tables
+  # This is the pause in delivery during a rollout.
+  CDC_SLOT_RETRY_INTERVAL: 1s
+
+# The sink YAML, as a map or as text; see docs/transforms.md. Changing it restarts the relay.
+sinkConfig: null
+
+api:
+  # With false, anyone who reaches the Service may use the whole API, and the Secret must have no token.
+  authentication: true
+
+# Whether a second relay waits to take over.
+standby: false
+
+# The requests cover the peaks in docs/performance.md. A huge row takes a few times its own size.
+relay:
+  resources:
+    requests: {cpu: 250m, memory: 128Mi}
+    limits: {memory: 1Gi}
+
+# For backfills, verification and retries.
+jobs:
+  resources:
+    requests: {cpu: 250m, memory: 64Mi}
+    limits: {memory: 1Gi}
+
+backfill:
+  # kubernetes starts Jobs, so the relay may create them; local runs them in the relay's pod; none leaves it to you.
+  launcher: kubernetes
+  jobs: 1
+
+# A schedule of "" is never.
+retry:
+  schedule: "*/5 * * * *"
+verify:
+  schedule: ""
+  repair: false
+
+# Both need the Prometheus Operator. labels are for its selectors.
+monitoring:
+  serviceMonitor: false
+  alerts: false
+  labels: {}
+
+# These apply to every pod. Volumes are for files that settings name, such as a database's CA.
+extraVolumes: []
+extraVolumeMounts: []
+podAnnotations: {}
+nodeSelector: {}
+tolerations: []
