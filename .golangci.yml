@@ -1,4 +1,6 @@
 version: "2"
+run:
+  build-tags: [infra]
 linters:
   enable: [bodyclose, copyloopvar, depguard, errorlint, gocritic, intrange, misspell, nolintlint, revive, unconvert, unparam]
   settings:

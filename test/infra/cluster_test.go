@@ -1,0 +1,114 @@
+//go:build infra
+
+package infra
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/walrelay/walrelay/internal/testserver"
+	"github.com/walrelay/walrelay/test/harness"
+	"github.com/walrelay/walrelay/test/require"
+)
+
+// cluster is a real API server with no nodes. Its namespace "shop" warns of pods that are not restricted.
+type cluster struct {
+	*shell
+	port int
+}
+
+func newCluster(sh *shell) *cluster {
+	t := sh.t
+	c := &cluster{sh, testserver.FreePort(t)}
+	server := fmt.Sprint("https://127.0.0.1:", c.port)
+	clients, peers := fmt.Sprint("http://127.0.0.1:", testserver.FreePort(t)), fmt.Sprint("http://127.0.0.1:", testserver.FreePort(t))
+	sh.run("openssl genrsa -out accounts.key 2048")
+	sh.write("tokens.csv", "admin-token,admin,1,system:masters\n")
+	sh.env = append(sh.env, "HOME="+sh.dir, "KUBECONFIG="+sh.write("kubeconfig", fmt.Sprintf(`
+clusters: [{name: c, cluster: {server: %q, certificate-authority: certs/apiserver.crt}}]
+users: [{name: u, user: {token: admin-token}}]
+contexts: [{name: x, context: {cluster: c, user: u, namespace: shop}}]
+current-context: x`, server)))
+	testserver.Start(t, sh.command(fmt.Sprintf(`etcd --data-dir etcd --listen-client-urls %s --advertise-client-urls %[1]s
+		--listen-peer-urls %s --initial-advertise-peer-urls %[2]s --initial-cluster default=%[2]s`, clients, peers)))
+	testserver.Start(t, sh.command(fmt.Sprintf(`kube-apiserver --etcd-servers %s --bind-address 127.0.0.1 --advertise-address 127.0.0.1 --secure-port %d
+		--endpoint-reconciler-type none --cert-dir certs --token-auth-file tokens.csv --authorization-mode RBAC --service-cluster-ip-range 10.96.0.0/24
+		--service-account-issuer %s --service-account-key-file accounts.key --service-account-signing-key-file accounts.key`, clients, c.port, server),
+	)).Await(func() error {
+		_, err := sh.try("kubectl get --raw /readyz")
+		return err
+	})
+	sh.run("kubectl create namespace shop")
+	sh.run("kubectl label namespace shop pod-security.kubernetes.io/warn=restricted")
+	return c
+}
+
+type pod struct {
+	Metadata struct{ Annotations map[string]string }
+	Spec     struct {
+		ServiceAccountName           string
+		AutomountServiceAccountToken bool
+		Volumes                      []struct {
+			Name      string
+			ConfigMap struct{ Name string }
+		}
+		Containers []struct {
+			Image   string
+			Command []string
+			EnvFrom []struct{ SecretRef struct{ Name string } }
+			Env     []struct {
+				Name, Value string
+				ValueFrom   struct{ SecretKeyRef struct{ Key string } }
+			}
+			VolumeMounts                  []struct{ Name, MountPath string }
+			LivenessProbe, ReadinessProbe struct{ HTTPGet struct{ Path string } }
+		}
+	}
+}
+
+// pod returns the template of a Deployment, Job or CronJob.
+func (c *cluster) pod(object string) pod {
+	return require.JSON[pod](c.t, c.run("kubectl get "+object+" -o jsonpath={.spec.template}{.spec.jobTemplate.spec.template}"))
+}
+
+// environment does a kubelet's work: it resolves a pod's variables, with its files under a folder.
+func (c *cluster) environment(p pod) harness.Env {
+	env, container, files := harness.Env{}, p.Spec.Containers[0], "pod-"+filepath.Base(c.t.TempDir())
+	for _, from := range container.EnvFrom {
+		for name, value := range require.JSON[map[string][]byte](c.t, c.run("kubectl get secret -o jsonpath={.data}", from.SecretRef.Name)) {
+			env[name] = string(value)
+		}
+	}
+	for _, variable := range container.Env {
+		if env[variable.Name] = strings.ReplaceAll(variable.Value, "$$", "$") + env[variable.ValueFrom.SecretKeyRef.Key]; strings.HasSuffix(variable.Name, "_FILE") {
+			env[variable.Name] = filepath.Join(c.dir, files, variable.Value)
+		}
+	}
+	for _, mount := range container.VolumeMounts {
+		for _, volume := range p.Spec.Volumes {
+			if volume.Name == mount.Name && volume.ConfigMap.Name != "" {
+				for name, content := range require.JSON[map[string]string](c.t, c.run("kubectl get configmap -o jsonpath={.data}", volume.ConfigMap.Name)) {
+					c.write(filepath.Join(files, mount.MountPath, name), content)
+				}
+			}
+		}
+	}
+	if p.Spec.AutomountServiceAccountToken {
+		authority, err := os.ReadFile(c.dir + "/certs/apiserver.crt")
+		testserver.Must(c.t, err)
+		c.write(files+"/ca.crt", string(authority))
+		c.write(files+"/namespace", "shop")
+		c.write(files+"/token", c.run("kubectl create token", p.Spec.ServiceAccountName))
+		env = env.With("KUBERNETES_SERVICE_HOST", "127.0.0.1", "KUBERNETES_SERVICE_PORT", fmt.Sprint(c.port), "CDC_BACKFILL_KUBERNETES_ACCOUNT", filepath.Join(c.dir, files))
+	}
+	return env
+}
+
+// runPod runs an object's container to its end.
+func (c *cluster) runPod(object string) string {
+	c.t.Helper()
+	p := c.pod(object)
+	return runProgram(c.t, c.environment(p), p.Spec.Containers[0].Command, 0)
+}

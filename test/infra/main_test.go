@@ -1,0 +1,139 @@
+//go:build infra
+
+// Package infra tests what is shipped, and runs the released programs as each deployment would. See scripts/test-infra.
+package infra
+
+import (
+	"fmt"
+	"log"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"testing"
+
+	"github.com/walrelay/walrelay/internal/testserver"
+	"github.com/walrelay/walrelay/test/harness"
+	"github.com/walrelay/walrelay/test/require"
+)
+
+const version = "v9.8.7"
+
+var (
+	root, _ = filepath.Abs("../..")
+	// release is the folder that scripts/release filled, and programs are from its archive.
+	release  string
+	programs harness.Programs
+)
+
+func TestMain(m *testing.M) {
+	var err error
+	if release, err = os.MkdirTemp("", "walrelay-release-"); err != nil {
+		log.Fatal(err)
+	}
+	defer os.RemoveAll(release)
+	name := "walrelay_" + version + "_linux_" + runtime.GOARCH
+	script := exec.Command("sh", "-ec", `PLATFORMS=linux/$1 "$0/scripts/release" $2 .; tar xzf $3.tar.gz`, root, runtime.GOARCH, version, name)
+	script.Dir = release
+	if output, err := script.CombinedOutput(); err != nil {
+		log.Panicf("%v\n%s", err, output)
+	}
+	programs = harness.Programs(filepath.Join(release, name))
+	m.Run()
+}
+
+// shell runs tools in a folder, with more variables.
+type shell struct {
+	t   *testing.T
+	dir string
+	env []string
+}
+
+func newShell(t *testing.T) *shell {
+	t.Parallel()
+	return &shell{t: t, dir: t.TempDir()}
+}
+
+func (s *shell) command(line string, more ...string) *exec.Cmd {
+	words := append(strings.Fields(line), more...)
+	cmd := exec.Command(words[0], words[1:]...)
+	cmd.Dir, cmd.Env = s.dir, append(os.Environ(), s.env...)
+	return cmd
+}
+
+// try returns stdout, or an error with all that was printed.
+func (s *shell) try(line string, more ...string) (string, error) {
+	cmd, stderr := s.command(line, more...), &strings.Builder{}
+	cmd.Stderr = stderr
+	stdout, err := cmd.Output()
+	if err != nil {
+		return "", fmt.Errorf("%s: %w\n%s%s", line, err, stdout, stderr)
+	}
+	return strings.TrimSpace(string(stdout)), nil
+}
+
+func (s *shell) run(line string, more ...string) string {
+	s.t.Helper()
+	stdout, err := s.try(line, more...)
+	testserver.Must(s.t, err)
+	return stdout
+}
+
+func (s *shell) write(name, content string) string {
+	path := filepath.Join(s.dir, name)
+	testserver.Must(s.t, os.MkdirAll(filepath.Dir(path), 0o700))
+	testserver.Must(s.t, os.WriteFile(path, []byte(content), 0o600))
+	return path
+}
+
+// shop is a database with one product, and two sinks.
+type shop struct {
+	t      *testing.T
+	pg     *testserver.Postgres
+	redis  *testserver.Redis
+	search *testserver.Meilisearch
+}
+
+const products = "cdc:public:products"
+
+func newShop(t *testing.T) *shop {
+	s := &shop{t, testserver.NewPostgres(t), testserver.NewRedis(t), testserver.NewMeilisearch(t)}
+	s.pg.Exec(`CREATE TABLE products (id int PRIMARY KEY); INSERT INTO products VALUES (1)`)
+	return s
+}
+
+func (s *shop) secrets() harness.Env {
+	return harness.Env{
+		"DATABASE_URL": s.pg.URL, "REDIS_URL": s.redis.URL, "CDC_API_TOKEN": "hunter2",
+		"MEILISEARCH_URL": s.search.URL, "MEILISEARCH_API_KEY": testserver.MeilisearchKey,
+	}
+}
+
+// requireStreaming waits for the backfilled product, then for a new one.
+func (s *shop) requireStreaming() {
+	s.t.Helper()
+	testserver.Until(s.t, "the backfill", func() bool { return s.redis.Length(products) == 1 })
+	s.pg.Exec(`INSERT INTO products VALUES (2)`)
+	testserver.Until(s.t, "the change", func() bool { return s.redis.Length(products) == 2 })
+	require.Contains(s.t, fmt.Sprint(s.redis.Entries(products)), `"READ"`, `"new_data":{"id":2}`)
+}
+
+// requireSafeDefaults checks a relay that a deployment has started.
+func (s *shop) requireSafeDefaults(relay *harness.Relay) {
+	s.t.Helper()
+	status, _ := relay.Get("/api/stats")
+	require.Equal(s.t, "the API's answer without a token", status, 401)
+	require.Equal(s.t, "a publication of all tables", s.pg.Is(`SELECT bool_or(puballtables) FROM pg_publication`), false)
+	require.Equal(s.t, "a setting was ignored", strings.Contains(relay.Stderr.String(), "is not a setting"), false)
+}
+
+// runProgram runs a released program to its end, and returns its stdout.
+func runProgram(t *testing.T, env harness.Env, command []string, wantCode int) string {
+	t.Helper()
+	process := testserver.Start(t, programs.Command(t, env, command[0], command[1:]...))
+	if code := process.Wait(); code != wantCode || strings.Contains(process.Stderr.String(), "is not a setting") {
+		t.Fatalf("%q exited with %d, want %d:\n%s%s", command, code, wantCode, process.Stdout.String(), process.Stderr.String())
+	}
+	return process.Stdout.String()
+}

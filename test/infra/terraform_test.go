@@ -1,0 +1,149 @@
+//go:build infra
+
+package infra
+
+import (
+	"encoding/json"
+	"os"
+	"reflect"
+	"regexp"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/walrelay/walrelay/internal/settings"
+	"github.com/walrelay/walrelay/internal/testserver"
+	"github.com/walrelay/walrelay/test/harness"
+	"github.com/walrelay/walrelay/test/require"
+)
+
+func TestModuleIsWellFormed(t *testing.T) {
+	a := newAccount(newShell(t))
+	a.run("tofu fmt -check -diff -recursive")
+	a.run("tflint --chdir infra/terraform --recursive")
+	for _, command := range []string{"init", "validate", "test"} {
+		a.run("tofu -chdir=infra/terraform " + command)
+	}
+	locals, err := os.ReadFile(root + "/infra/terraform/settings.tf")
+	testserver.Must(t, err)
+	for field := range reflect.TypeFor[settings.Settings]().Fields() {
+		if name, _, _ := strings.Cut(field.Tag.Get("env"), ","); field.Tag.Get("secret") != "" {
+			require.Contains(t, string(locals), `"`+name+`"`)
+		}
+	}
+}
+
+// resource has the attributes that are looked at, of any type of resource.
+type resource struct {
+	ARN         string
+	Containers  string `json:"container_definitions"`
+	Environment []struct{ Variables harness.Env }
+	Target      []struct{ Input string }
+	Pattern     string
+	Metric      []struct{ Value string } `json:"metric_transformation"`
+}
+
+// resources reads the module's from the state, by type and name.
+func resources(t *testing.T, state string) map[string][]resource {
+	found := map[string][]resource{}
+	for _, r := range require.JSON[struct {
+		Resources []struct {
+			Type, Name string
+			Instances  []struct{ Attributes resource }
+		}
+	}](t, state).Resources {
+		for _, instance := range r.Instances {
+			found[r.Type+"."+r.Name] = append(found[r.Type+"."+r.Name], instance.Attributes)
+		}
+	}
+	return found
+}
+
+type container struct {
+	EntryPoint  []string
+	Environment []struct{ Name, Value string }
+	Secrets     []struct{ Name, ValueFrom string }
+	HealthCheck struct{ Command []string }
+}
+
+// env is what ECS would give the container. The example keeps each secret under its own name.
+func (c container) env(a *account, secrets harness.Env) harness.Env {
+	env := harness.Env{}.With(awsSettings(a.url)...)
+	for _, variable := range c.Environment {
+		env[variable.Name] = variable.Value
+	}
+	for _, secret := range c.Secrets {
+		env[secret.Name] = secrets[strings.Split(secret.ValueFrom, ":")[7]]
+	}
+	return env
+}
+
+// with adds the command of the overrides that text holds.
+func (c container) with(t *testing.T, text string) []string {
+	return append(slices.Clone(c.EntryPoint), require.JSON[[]string](t, regexp.MustCompile(`"command":(\[.*?\])`).FindStringSubmatch(text)[1])...)
+}
+
+func TestModuleAppliesAndRunsThePrograms(t *testing.T) {
+	a, s := newAccount(newShell(t)), newShop(t)
+	a.start()
+	secrets, _ := json.Marshal(s.secrets())
+	a.call("secretsmanager", "secretsmanager.CreateSecret", map[string]any{"Name": "shop", "SecretString": string(secrets)})
+	a.env = append(a.env, "TF_VAR_zip="+lambdaZip("dlq-handler"))
+	const tofu = "tofu -chdir=test/infra/testdata "
+	a.run(tofu + "init")
+	a.run(tofu + "apply -auto-approve -parallelism=30")
+	a.run(tofu + "plan -detailed-exitcode")
+	state := a.run(tofu + "state pull")
+	for name, secret := range s.secrets() {
+		require.Equal(t, name+" is in the state", strings.Contains(state, secret), false)
+	}
+	made := resources(t, state)
+	outputs := require.JSON[struct {
+		Backfill     string            `json:"backfill_command"`
+		Triage       map[string]string `json:"triage_commands"`
+		Decommission []string          `json:"decommission_commands"`
+	}](t, a.run(tofu+"output -json walrelay"))
+	relayTask := require.JSON[[]container](t, made["aws_ecs_task_definition.relay"][0].Containers)[0]
+	jobTask := require.JSON[[]container](t, made["aws_ecs_task_definition.job"][0].Containers)[0]
+	relayEnv, jobEnv := relayTask.env(a, s.secrets()), jobTask.env(a, s.secrets())
+
+	require.Equal(t, "the entry point", strings.Join(relayTask.EntryPoint, " "), "relay")
+	relay := programs.StartRelay(t, relayEnv).AwaitReady()
+	s.requireSafeDefaults(relay)
+	runProgram(t, relayEnv.With("HTTP_PORT", relay.Port), relayTask.HealthCheck.Command[1:], 0)
+	relay.AwaitLog("launched backfill jobs")
+	tasks := a.tasks("shop-cdc")
+	require.Equal(t, "tasks", len(tasks), 2)
+	require.Equal(t, "their definition", tasks[0].TaskDefinitionArn, made["aws_ecs_task_definition.job"][0].ARN)
+	runProgram(t, jobEnv, jobTask.EntryPoint, 0)
+	s.requireStreaming()
+
+	verify := jobTask.with(t, made["aws_scheduler_schedule.verify"][0].Target[0].Input)
+	runProgram(t, jobEnv, verify, 0)
+	s.search.Call("DELETE", "/indexes/products/documents/1", nil, nil)
+	s.search.AwaitIdle()
+	require.Contains(t, runProgram(t, jobEnv, verify, 2), `{"clean":false`)
+	runProgram(t, jobEnv, jobTask.with(t, outputs.Backfill), 0)
+	runProgram(t, jobEnv, verify, 0)
+
+	function := a.unzipped("dlq-handler").StartFunction(t, made["aws_lambda_function.dlq_handler"][0].Environment[0].Variables.With(awsSettings(a.url)...), "bootstrap")
+	require.Contains(t, function.Invoke(made["aws_scheduler_schedule.retry"][0].Target[0].Input), `"retried":0`)
+	for action, command := range outputs.Triage {
+		answer := function.Invoke(strings.Split(command, "'")[1])
+		require.Equal(t, action+" answered "+answer, strings.Contains(answer, "error"), false)
+	}
+
+	relay.AwaitLog(`"msg":"metrics"`)
+	line := require.JSON[map[string]any](t, regexp.MustCompile(`.*"msg":"metrics".*`).FindString(relay.Stderr.String()))
+	require.Equal(t, "streaming", line["streaming"], any(1.0))
+	for _, filter := range made["aws_cloudwatch_log_metric_filter.relay"] {
+		_, isNumber := line[strings.TrimPrefix(filter.Metric[0].Value, "$.")].(float64)
+		require.Equal(t, filter.Metric[0].Value+" is logged", isNumber && filter.Pattern == `{ $.msg = "metrics" }`, true)
+	}
+
+	require.Equal(t, "the relay's exit status", relay.Stop(syscall.SIGTERM), 0)
+	runProgram(t, relayEnv, relayTask.with(t, outputs.Decommission[2]), 0)
+	require.Equal(t, "slots left", s.pg.Int(`SELECT count(*) FROM pg_replication_slots`), 0)
+	a.run(tofu + "destroy -auto-approve -parallelism=30")
+}
