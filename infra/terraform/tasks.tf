@@ -12,6 +12,7 @@ locals {
   container = {
     image                  = var.image
     essential              = true
+    memoryReservation      = 128
     user                   = "65532:65532"
     readonlyRootFilesystem = true
     linuxParameters        = { capabilities = { add = [], drop = ["ALL"] } }

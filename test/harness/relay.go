@@ -133,7 +133,7 @@ func (r *Relay) AwaitLog(text string) {
 	r.t.Helper()
 	r.Await(func() error {
 		if !strings.Contains(r.Stderr.String(), text) {
-			return fmt.Errorf("the log lacks %q", text)
+			return fmt.Errorf("the log lacks %q:\n%s", text, r.Stderr.String())
 		}
 		return nil
 	})
