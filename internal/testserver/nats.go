@@ -65,3 +65,25 @@ func (n *NATS) Messages(name string, options ...nats.Option) (messages []jetstre
 	}
 	return messages
 }
+
+// Last returns the data of up to count messages from a stream's end.
+func (n *NATS) Last(name string, count uint64) (data []string) {
+	n.t.Helper()
+	ctx, cancel := context.WithTimeout(context.Background(), Patience)
+	defer cancel()
+	js := n.JetStream()
+	defer js.Conn().Close()
+	stream, err := js.Stream(ctx, name)
+	Must(n.t, err)
+	last := stream.CachedInfo().State.LastSeq
+	consumer, err := stream.CreateConsumer(ctx, jetstream.ConsumerConfig{
+		AckPolicy: jetstream.AckNonePolicy, MemoryStorage: true, DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: max(last, count) - count + 1,
+	})
+	Must(n.t, err)
+	batch, err := consumer.FetchNoWait(int(count))
+	Must(n.t, err)
+	for message := range batch.Messages() {
+		data = append(data, string(message.Data()))
+	}
+	return data
+}

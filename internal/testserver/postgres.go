@@ -97,10 +97,11 @@ func newCluster(t T) *Postgres {
 }
 
 // NewStandby starts a physical standby of p, which has none of its slots.
-func (p *Postgres) NewStandby() *Postgres {
+func (p *Postgres) NewStandby(settings ...string) *Postgres {
 	standby := newCluster(p.t)
+	standby.bin = p.bin
 	standby.run("pg_basebackup", "-d", p.URL, "-D", standby.data(), "-R", "--checkpoint=fast", "--no-sync")
-	standby.configure()
+	standby.configure(settings...)
 	standby.Start()
 	return standby
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/walrelay/walrelay/pkg/internal/postgres"
 	"github.com/walrelay/walrelay/pkg/internal/state"
@@ -19,6 +20,9 @@ import (
 // acquire takes the slot, which is the lock between relays, and then a term,
 // which fences whoever held it before.
 func (r *Relay) acquire(ctx context.Context) (_ *session, err error) {
+	if err := r.repairLateWrites(ctx); err != nil {
+		return nil, err
+	}
 	s, err := r.look(ctx)
 	if err != nil {
 		return nil, err
@@ -112,12 +116,23 @@ func (s *session) prepare(ctx context.Context) error {
 		if err := s.checkSlot(slot); err != nil {
 			return err
 		}
+		s.enableFailover(ctx, slot)
 	}
 	if checkpoint.Source == nil {
 		return s.provision(ctx, len(publications) > 0, slot != nil)
 	}
 	s.start = s.sharedStart(checkpoint)
 	return nil
+}
+
+// enableFailover is for a slot that was adopted, or made before an upgrade to 17.
+func (s *session) enableFailover(ctx context.Context, slot *catalog.Slot) {
+	if slot.Failover || !s.server.HasFailoverSlots() {
+		return
+	}
+	if err := s.conn.EnableFailover(ctx, s.config.Slot); err != nil {
+		s.log.Warn("the slot will not survive a failover", "error", err)
+	}
 }
 
 func (s *session) identify(publications catalog.Publications) {
@@ -195,7 +210,7 @@ func (s *session) provision(ctx context.Context, hasPublication, hasSlot bool) e
 		return err
 	}
 	s.log.Info("creating the slot", "slot", s.config.Slot)
-	return s.catalog.CreateSlot(ctx, s.config.Slot, string(s.config.Source), s.log)
+	return s.catalog.CreateSlot(ctx, s.config.Slot, string(s.config.Source), s.server.HasFailoverSlots(), s.log)
 }
 
 // takeTerm runs once the slot is ours, when nobody else can move it.
@@ -235,8 +250,9 @@ func (s *session) takeTerm(ctx context.Context) error {
 	}
 	s.history, s.afterGap = s.saved.History, s.saved.AfterGap
 	for _, l := range s.lanes {
-		l.Resume(s.saved.History, s.saved.Cursors[l.Name])
+		l.Resume(s.saved.History, s.saved.Cursors[l.Name], s.previous == nil || s.previous.term.Number+1 != s.term.Number)
 	}
+	s.tenure.term, s.tenure.written, s.previous = s.term, map[documents]time.Time{}, s
 	s.unseen = chunk.NewUnseen(s.saved.Unseen, walEnd)
 	if s.watcher, err = tables.Watch(ctx, s.publisher, s.store, s.term); err != nil {
 		return err

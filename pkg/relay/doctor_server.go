@@ -50,6 +50,10 @@ func (d *diagnosis) checkServer(ctx context.Context) (reached bool) {
 		d.add(Fail, "synchronous standby", "synchronous_standby_names matches the relay, so commits may count it as a replica",
 			"ALTER SYSTEM SET synchronous_standby_names = '<your standbys>'; SELECT pg_reload_conf();")
 	}
+	if d.capacity.Outruns {
+		d.add(Warn, "failover", "sinks can get changes that a standby lacks, which makes its promotion a gap",
+			"ALTER SYSTEM SET synchronized_standby_slots = '<the standbys'' slots>'; SELECT pg_reload_conf();")
+	}
 	timeout := d.server.SenderTimeout
 	d.expect(timeout == 0 || timeout >= 5*time.Second, Warn, "wal_sender_timeout",
 		fmt.Sprintf("%s; status goes every %s, also while a sink is slow", timeout, d.statusInterval()),

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/walrelay/walrelay/pkg/change"
 	"github.com/walrelay/walrelay/pkg/internal/state"
 	"github.com/walrelay/walrelay/pkg/relay/internal/catalog"
 	"github.com/walrelay/walrelay/pkg/relay/internal/trigger"
@@ -97,17 +98,46 @@ func (s *session) checkContinuity(ctx context.Context, checkpoint state.Checkpoi
 		return err
 	}
 
+	if gap := checkpoint.Gap; gap != nil && gap.Lasting {
+		return &gapError{Gap: *gap}
+	}
 	furthest := checkpoint.LSN
 	for _, cursor := range checkpoint.Cursors {
 		furthest = max(furthest, cursor.Passed.Commit)
 	}
-	if before.Timeline != now.Timeline {
-		fork, related, err := s.conn.ForkedAt(ctx, before.Timeline)
+	if err := s.checkNotRewound(ctx, before.Timeline, furthest); err != nil {
+		return err
+	}
+	err := s.checkMemory(ctx, checkpoint)
+	if gap, ok := errors.AsType[*gapError](err); ok {
+		gap.Lasting = true
+	}
+	return err
+}
+
+// checkMemory sees what the store cannot if it is in the source, and went back in time with it.
+func (s *session) checkMemory(ctx context.Context, checkpoint state.Checkpoint) error {
+	last := s.previous
+	if last == nil || last.history != checkpoint.History {
+		return nil
+	} else if last.identity.Timeline == s.identity.Timeline && checkpoint.LSN < last.saved.LSN {
+		return newGap(false, "the checkpoint has gone back from %s to %s: the state store was restored from a backup", last.saved.LSN, checkpoint.LSN)
+	}
+	var furthest change.LSN
+	for _, l := range s.lanes {
+		furthest = max(furthest, l.Cursor().Passed.Commit)
+	}
+	return s.checkNotRewound(ctx, last.identity.Timeline, furthest)
+}
+
+// checkNotRewound checks that the server still has what was streamed on a timeline.
+func (s *session) checkNotRewound(ctx context.Context, timeline int32, furthest change.LSN) error {
+	if timeline != s.identity.Timeline {
+		fork, related, err := s.conn.ForkedAt(ctx, timeline)
 		if err != nil {
 			return err
 		} else if !related || furthest > fork {
-			return newGap(false, "the server's timeline %d does not contain the checkpoint, %s on timeline %d",
-				now.Timeline, furthest, before.Timeline)
+			return newGap(false, "the server's timeline %d does not contain the checkpoint, %s on timeline %d", s.identity.Timeline, furthest, timeline)
 		}
 	}
 	end, err := s.catalog.WALEnd(ctx)

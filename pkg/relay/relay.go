@@ -51,6 +51,8 @@ type Relay struct {
 	logMetrics             logMetrics
 	queues                 atomic.Pointer[[]ListenerQueue]
 	warnOfSource           sync.Once
+	// previous is the last session that took a term. Only Run's goroutine uses it.
+	previous *session
 	// loggedNotices is the last schema change that was logged.
 	loggedNotices int64
 	// visiting serializes Verify, Prune and Redeliver: a sink serves one goroutine at a time.
@@ -125,6 +127,7 @@ func (r *Relay) Close() {
 // error only for what waiting cannot mend.
 func (r *Relay) Run(ctx context.Context) error {
 	defer r.idle.Store(&errStopped)
+	defer r.repairBeforeExit(ctx)
 	if r.config.Backfill.Launch != nil || r.config.Backfill.Dispatch != nil {
 		launching, stop := context.WithCancel(ctx)
 		var launcher sync.WaitGroup

@@ -31,6 +31,7 @@ type session struct {
 	conn     *replication.Conn // the stream, if that is a slot's
 	identity state.Source
 	term     *state.Term
+	tenure   tenure
 	watcher  *tables.Watcher
 	schema   *schema.Tracker
 
@@ -96,6 +97,7 @@ func (s *session) run(ctx context.Context) error {
 		s.idle.Store(&errStopped)
 	} else {
 		s.idle.Store(&errReconnecting)
+		s.tenure.end()
 		s.stream.Close() // at once: a server that is shutting down waits for us
 	}
 
@@ -151,7 +153,7 @@ func (s *session) laneFailure(l *destination, err error) error {
 
 func (s *session) shift(streaming context.Context, d *destination, queue *feed.Queue) lane.Shift {
 	shift := lane.Shift{
-		Queue: queue, NewShaper: func() lane.Shaper { return d.router.NewShaper(s.watcher) }, Indexes: d.indexes,
+		Queue: queue, Write: s.tenure.guard(d), NewShaper: func() lane.Shaper { return d.router.NewShaper(s.watcher) }, Indexes: d.indexes,
 		Claim:  sinks.Claim{Pipeline: s.config.Slot, History: s.history, Term: s.term.Number, Replace: s.afterGap},
 		WALEnd: change.LSN(s.walEnd.Load()),
 		Ending: streaming.Done(),

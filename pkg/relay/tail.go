@@ -86,7 +86,7 @@ func (r *Relay) Tail(ctx context.Context, t Tail) (err error) {
 		err = s.conn.CreateTemporarySlot(ctx, slot, t.Plugin)
 	} else if !exists {
 		r.log.Warn("creating a slot, which keeps WAL until you drop it", "slot", slot)
-		err = s.catalog.CreateSlot(ctx, slot, t.Plugin, r.log)
+		err = s.catalog.CreateSlot(ctx, slot, t.Plugin, false, r.log)
 	}
 	if err == nil {
 		if _, err = s.conn.Start(ctx, slot, t.Plugin, options, 0); err != nil && t.Slot != "" && !exists {

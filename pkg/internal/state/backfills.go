@@ -38,9 +38,19 @@ func (s *Store) queueBackfill(batch *pgx.Batch, b Backfill, coveredBy ...string)
 
 // RequestBackfill adds a backfill, unless one like it is queued or running.
 func (s *Store) RequestBackfill(ctx context.Context, b Backfill) (added bool, err error) {
+	return s.request(ctx, b, Pending, Running)
+}
+
+// RequestRepair does not count one that is running, since that may be past the damage.
+func (s *Store) RequestRepair(ctx context.Context, b Backfill) error {
+	_, err := s.request(ctx, b, Pending)
+	return err
+}
+
+func (s *Store) request(ctx context.Context, b Backfill, coveredBy ...string) (added bool, err error) {
 	b.State = Pending
 	batch := &pgx.Batch{}
-	s.queueBackfill(batch, b, Pending, Running).QueryRow(func(row pgx.Row) error { return row.Scan(&added) })
+	s.queueBackfill(batch, b, coveredBy...).QueryRow(func(row pgx.Row) error { return row.Scan(&added) })
 	err = s.write(ctx, func(tx pgx.Tx) error { return tx.SendBatch(ctx, batch).Close() })
 	return added, explain("request a backfill", err)
 }

@@ -134,8 +134,8 @@ func (s *Store) TakeTerm(ctx context.Context, source Source, start change.LSN, s
 	err := s.write(ctx, func(tx pgx.Tx) error {
 		err := tx.QueryRow(ctx, `
 			INSERT INTO walrelay.pipelines AS p (name, term, source, checkpoint) VALUES ($1, 1, $2, $3::text::pg_lsn)
-			ON CONFLICT (name) DO UPDATE SET term = p.term + 1, source = excluded.source,
-				checkpoint = coalesce(p.checkpoint, excluded.checkpoint), gap = NULL, updated_at = now()
+			ON CONFLICT (name) DO UPDATE SET term = p.term + 1, term_began = now(), source = excluded.source,
+				checkpoint = coalesce(p.checkpoint, excluded.checkpoint), gap = `+lastingGap+`, updated_at = now()
 			RETURNING term`, s.pipeline, source, start.String()).Scan(&term.Number)
 		if err != nil {
 			return err
@@ -165,7 +165,7 @@ func inOrder(position string) string {
 // A sink that was forgotten meanwhile stays forgotten.
 func (t *Term) SaveCheckpoint(ctx context.Context, lsn change.LSN, cursors map[string]Cursor, unseen []Write) error {
 	batch := &pgx.Batch{}
-	batch.Queue(`UPDATE walrelay.pipelines SET checkpoint = $2::text::pg_lsn, unseen = $3, gap = NULL WHERE name = $1`,
+	batch.Queue(`UPDATE walrelay.pipelines p SET checkpoint = $2::text::pg_lsn, unseen = $3, gap = `+lastingGap+` WHERE name = $1`,
 		t.store.pipeline, lsn.String(), unseen)
 	for sink, cursor := range cursors {
 		batch.Queue(`UPDATE walrelay.cursors SET passed = `+laterCursor+`, written = $4 WHERE pipeline = $1 AND sink = $2`,

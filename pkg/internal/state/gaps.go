@@ -13,9 +13,14 @@ type Gap struct {
 	Cause string `json:"cause"`
 	// EndsSlot is set when the slot cannot be read any further.
 	EndsSlot bool `json:"ends_slot"`
+	// Lasting is set if only that relay could know, so that the next must take its word.
+	Lasting bool `json:"lasting"`
 	// Target is the database and publication that the refusing relay was set to.
 	Target string `json:"target"`
 }
+
+// lastingGap is SQL for what is left of a pipeline p's gap once a relay streams.
+const lastingGap = `CASE WHEN p.gap -> 'lasting' = 'true' THEN p.gap END`
 
 // TableGap is a reason to believe that one table's changes were missed.
 type TableGap struct {
@@ -27,7 +32,7 @@ type TableGap struct {
 // no term of its own: a refusing relay must not fence a healthy one.
 func (s *Store) RecordGap(ctx context.Context, gap Gap) error {
 	return explain("record the gap", s.exec(ctx,
-		`INSERT INTO walrelay.pipelines (name, gap) VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET gap = $2`, gap))
+		`INSERT INTO walrelay.pipelines AS p (name, gap) VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET gap = coalesce(`+lastingGap+`, $2)`, gap))
 }
 
 // StartHistory drops the checkpoint and cursors, and fences any running relay.
@@ -37,7 +42,7 @@ func (s *Store) StartHistory(ctx context.Context) error {
 			backfills AS (DELETE FROM walrelay.backfills WHERE pipeline = $1 AND completed_at IS NULL),
 			shapes AS (DELETE FROM walrelay.shapes WHERE pipeline = $1),
 			tables AS (DELETE FROM walrelay.tables WHERE pipeline = $1)
-		UPDATE walrelay.pipelines SET term = term + 1, history = DEFAULT, after_gap = true,
+		UPDATE walrelay.pipelines SET term = term + 1, term_began = now(), history = DEFAULT, after_gap = true,
 			first_look = 'fresh', unseen = NULL, source = NULL, checkpoint = NULL, gap = NULL, updated_at = now()
 		WHERE name = $1`))
 }

@@ -8,6 +8,7 @@ package state
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -63,6 +64,26 @@ func (s *Store) exec(ctx context.Context, sql string, args ...any) error {
 type Term struct {
 	Number int64
 	store  *Store
+}
+
+// Ended reports whether the term is over, and a time by this machine's clock
+// before which it was not. That is zero if the store no longer knows.
+func (t *Term) Ended(ctx context.Context) (ended bool, heldUntil time.Time, err error) {
+	asked := time.Now()
+	var newest int64
+	var age time.Duration
+	err = t.store.pool.QueryRow(ctx, `SELECT coalesce(max(term), 0), coalesce(clock_timestamp() - max(term_began), '0') FROM walrelay.pipelines WHERE name = $1`,
+		t.store.pipeline).Scan(&newest, &age)
+	switch {
+	case err != nil:
+		return false, heldUntil, explain("check the term", err)
+	case newest == t.Number:
+		return false, asked, nil
+	case newest == t.Number+1:
+		return true, asked.Add(-age), nil
+	default:
+		return true, heldUntil, nil
+	}
 }
 
 func (t *Term) write(ctx context.Context, batch *pgx.Batch) error {

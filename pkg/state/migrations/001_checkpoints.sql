@@ -4,6 +4,7 @@
 CREATE TABLE walrelay.pipelines (
     name          text PRIMARY KEY,
     term          bigint NOT NULL DEFAULT 0,
+    term_began    timestamptz NOT NULL DEFAULT now(),
     history       uuid NOT NULL DEFAULT gen_random_uuid(),
     after_gap     boolean NOT NULL DEFAULT false,
     -- These two are NULL until the history's first term.

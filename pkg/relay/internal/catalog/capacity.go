@@ -13,6 +13,8 @@ type Capacity struct {
 	KeepLimit string
 	// IdleSlots maps each slot that nothing reads to the WAL that it keeps.
 	IdleSlots map[string]string
+	// Outruns is set if the server has standbys, and streams changes that they may not have yet.
+	Outruns bool
 	// Pooled is set if the connection ends at something other than the server.
 	Pooled bool
 	Role   string
@@ -31,8 +33,9 @@ func (c *Catalog) Capacity(ctx context.Context) (capacity Capacity, err error) {
 			current_setting('max_wal_senders')::int - (SELECT count(*) FROM pg_stat_replication),
 			current_setting('max_slot_wal_keep_size'),
 			(SELECT jsonb_object_agg(slot_name, pg_size_pretty(coalesce(`+walEnd+` - restart_lsn, 0))) FROM pg_replication_slots WHERE NOT active),
-			current_user`,
-	).Scan(&capacity.FreeSlots, &capacity.FreeSenders, &capacity.KeepLimit, &capacity.IdleSlots, &capacity.Role)
+			current_user, current_setting('synchronized_standby_slots', true) IS NOT DISTINCT FROM ''
+				AND EXISTS (SELECT FROM pg_replication_slots WHERE slot_type = 'physical')`,
+	).Scan(&capacity.FreeSlots, &capacity.FreeSenders, &capacity.KeepLimit, &capacity.IdleSlots, &capacity.Role, &capacity.Outruns)
 	return capacity, err
 }
 

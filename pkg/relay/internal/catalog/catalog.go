@@ -51,7 +51,11 @@ type Server struct {
 	SenderTimeout time.Duration
 	// AwaitsRelay is set if synchronous_standby_names matches the relay.
 	AwaitsRelay bool
+	InRecovery  bool
 }
+
+// HasFailoverSlots reports whether its standbys can keep copies of a slot.
+func (s Server) HasFailoverSlots() bool { return s.Version >= 170000 && !s.InRecovery }
 
 // Server reads the server's settings.
 func (c *Catalog) Server(ctx context.Context) (Server, error) {
@@ -61,8 +65,8 @@ func (c *Catalog) Server(ctx context.Context) (Server, error) {
 		SELECT current_setting('server_version_num')::int, current_setting('wal_level'),
 			(SELECT oid FROM pg_database WHERE datname = current_database()),
 			(SELECT setting::int * interval '1 ms' FROM pg_settings WHERE name = 'wal_sender_timeout'), `+postgres.AwaitedAsStandby+`,
-			current_database(), current_setting('server_encoding'), has_function_privilege('pg_control_system()', 'EXECUTE')`,
-	).Scan(&s.Version, &s.WALLevel, &s.DatabaseID, &s.SenderTimeout, &s.AwaitsRelay, &s.Database, &s.Encoding, &mayIdentify)
+			current_database(), current_setting('server_encoding'), has_function_privilege('pg_control_system()', 'EXECUTE'), pg_is_in_recovery()`,
+	).Scan(&s.Version, &s.WALLevel, &s.DatabaseID, &s.SenderTimeout, &s.AwaitsRelay, &s.Database, &s.Encoding, &mayIdentify, &s.InRecovery)
 	if err == nil && mayIdentify {
 		// The replication protocol prints it unsigned.
 		var id int64

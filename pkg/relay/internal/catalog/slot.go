@@ -24,6 +24,7 @@ type Slot struct {
 	// HolderPID is the process that is using or creating the slot, or 0.
 	HolderPID uint32
 	Active    bool
+	Failover  bool
 	// Restart is the oldest WAL that the slot keeps.
 	Confirmed, Restart change.LSN
 	// Invalidated is why the server gave the slot up, if it did.
@@ -39,9 +40,10 @@ func (c *Catalog) Slot(ctx context.Context, name string) (*Slot, error) {
 			coalesce(confirmed_flush_lsn - '0/0', 0), coalesce(restart_lsn - '0/0', 0),
 			coalesce(to_jsonb(s) ->> 'invalidation_reason', CASE
 				WHEN to_jsonb(s) ->> 'conflicting' = 'true' THEN 'conflict with recovery'
-				WHEN wal_status = 'lost' THEN 'wal_removed' END, '')
+				WHEN wal_status = 'lost' THEN 'wal_removed' END, ''),
+			to_jsonb(s) @> '{"failover": true}'
 		FROM pg_replication_slots s WHERE slot_name = $1`, name,
-	).Scan(&s.Plugin, &s.DatabaseID, &s.HolderPID, &s.Confirmed, &s.Restart, &s.Invalidated)
+	).Scan(&s.Plugin, &s.DatabaseID, &s.HolderPID, &s.Confirmed, &s.Restart, &s.Invalidated, &s.Failover)
 	if errors.Is(err, pgx.ErrNoRows) {
 		return nil, nil
 	} else if err != nil {
@@ -53,12 +55,16 @@ func (c *Catalog) Slot(ctx context.Context, name string) (*Slot, error) {
 
 // CreateSlot creates a logical slot unless another relay just has. The server
 // first waits for every open transaction to end; those are logged.
-func (c *Catalog) CreateSlot(ctx context.Context, name, plugin string, log *slog.Logger) error {
+func (c *Catalog) CreateSlot(ctx context.Context, name, plugin string, failover bool, log *slog.Logger) error {
 	waiting, created := context.WithCancel(ctx)
 	defer created()
 	go c.logSlotBlockers(waiting, name, log)
 
-	_, err := c.pool.Exec(ctx, `SELECT pg_create_logical_replication_slot($1, $2)`, name, plugin)
+	sql := `SELECT pg_create_logical_replication_slot($1, $2)`
+	if failover {
+		sql = `SELECT pg_create_logical_replication_slot($1, $2, failover => true)`
+	}
+	_, err := c.pool.Exec(ctx, sql, name, plugin)
 	if postgres.HasCode(err, postgres.DuplicateObject) {
 		return nil
 	}

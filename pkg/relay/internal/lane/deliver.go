@@ -49,7 +49,7 @@ func (d *delivery) attempt(shift, ctx context.Context) error {
 		}
 	}
 	started, size := time.Now(), min(d.limit, len(d.pending))
-	n, err := d.Sink.Write(ctx, d.pending[:size])
+	n, err := d.Write(ctx, d.pending[:size])
 	d.Metrics.BatchDuration.WithLabelValues(d.Name).Observe(time.Since(started).Seconds())
 	if err = cmp.Or(err, noProgress(n)); err == nil {
 		if _, settles := d.Sink.(sinks.Settler); settles {

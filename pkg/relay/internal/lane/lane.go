@@ -67,11 +67,12 @@ func New(config Config) *Lane {
 	return l
 }
 
-// Resume adopts a stored cursor, unless the lane has got further by itself.
-func (l *Lane) Resume(history string, stored state.Cursor) {
+// Resume adopts a stored cursor, unless the lane has got further by itself. That counts for
+// nothing once another relay has had a turn, which may have put older documents back.
+func (l *Lane) Resume(history string, stored state.Cursor, interrupted bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if history != l.history || stored.Passed.After(l.cursor.Passed) {
+	if interrupted || history != l.history || stored.Passed.After(l.cursor.Passed) {
 		l.history, l.cursor, l.boundary = history, stored, 0
 	}
 }

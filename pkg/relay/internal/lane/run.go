@@ -19,6 +19,8 @@ type Shaper interface {
 type Shift struct {
 	Queue     *feed.Queue
 	NewShaper func() Shaper
+	// Write is the sink's, or guards it.
+	Write func(context.Context, []sinks.Message) (int, error)
 	// DeadLetters is nil if events are not to be parked.
 	DeadLetters DeadLetters
 	Indexes     []sinks.Index

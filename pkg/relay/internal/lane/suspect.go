@@ -119,7 +119,7 @@ func (d *delivery) offer(shift, ctx context.Context, out []sinks.Message) error 
 	if len(d.unsettled) > 0 {
 		return sinks.Unavailable(errors.New("earlier work has not settled"))
 	}
-	n, err := d.Sink.Write(ctx, out)
+	n, err := d.Write(ctx, out)
 	if _, settles := d.Sink.(sinks.Settler); settles && err == nil {
 		d.unsettled = append(d.unsettled, out[0].Position)
 		failure, err := d.awaitSettled(shift)

@@ -124,6 +124,11 @@ func (c *Conn) ForkedAt(ctx context.Context, timeline int32) (lsn change.LSN, fo
 	return 0, false, nil
 }
 
+// EnableFailover lets standbys keep a copy of a slot, which must be idle.
+func (c *Conn) EnableFailover(ctx context.Context, slot string) error {
+	return c.pg.Exec(ctx, "ALTER_REPLICATION_SLOT "+pgx.Identifier{slot}.Sanitize()+" (FAILOVER)").Close()
+}
+
 // CopySlot makes a copy of a slot that lasts as long as this connection.
 func (c *Conn) CopySlot(ctx context.Context, slot string) (name string, err error) {
 	name = fmt.Sprintf("%.44s_catchup_%d", slot, c.PID)
