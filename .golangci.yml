@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [infra]
+  build-tags: [infra, chaos]
 linters:
   enable: [bodyclose, copyloopvar, depguard, errorlint, gocritic, intrange, misspell, nolintlint, revive, unconvert, unparam]
   settings:
@@ -17,6 +17,9 @@ linters:
         library:
           files: ["**/pkg/**", "!$test"]
           deny: [{pkg: github.com/walrelay/walrelay/internal, desc: is only for the programs}]
+        checker:
+          files: ["**/test/chaos/**", "**/test/harness/**", "**/internal/testserver/**"]
+          deny: [{pkg: github.com/walrelay/walrelay/pkg, desc: "must share no code with what checks it"}]
         below-engine:
           files: ["**/pkg/sinks/**", "**/pkg/state/**", "**/pkg/change/**", "**/pkg/internal/**"]
           deny: [{pkg: github.com/walrelay/walrelay/pkg/relay, desc: is a higher layer}]

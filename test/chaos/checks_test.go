@@ -1,0 +1,147 @@
+//go:build chaos
+
+package chaos
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"reflect"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/walrelay/walrelay/internal/testserver"
+)
+
+const stream = "cdc:public:items"
+
+// mark writes row 0, and returns its version. No other row's looks like it.
+func (w *world) mark() string {
+	return w.pg.Text(`INSERT INTO items VALUES (0, nextval('versions') * 100 + 1e12, true) ON CONFLICT (id) DO UPDATE SET v = excluded.v RETURNING v::text`)
+}
+
+// sinksHave has a test for each sink.
+func (w *world) sinksHave(version string) map[string]func() bool {
+	mark := `"v":` + version
+	holds := func(texts ...string) bool {
+		return slices.ContainsFunc(texts[max(0, len(texts)-20000):], func(text string) bool { return strings.Contains(text, mark) })
+	}
+	return map[string]func() bool{
+		"Redis":   func() bool { return holds(fmt.Sprint(w.streams.Do("XREVRANGE", stream, "+", "-", "COUNT", 20000))) },
+		"webhook": func() bool { return holds(w.receiver.Accepted()...) },
+		"RedisJSON": func() bool {
+			return holds(fmt.Sprint(w.documents.Client.Do(w.t.Context(), "JSON.GET", stream+":0").Val()))
+		},
+		"Meilisearch": func() bool {
+			var document json.RawMessage
+			w.search.Call("GET", "/indexes/items/documents/0", nil, &document)
+			return holds(string(document))
+		},
+		"NATS": func() bool { return holds(w.nats.Last("GTC", 5000)...) },
+	}
+}
+
+// checkIsolation needs every sink that is not a target to go on, if only sinks are.
+func (w *world) checkIsolation(faults []fault) {
+	others := w.sinksHave("")
+	for _, f := range faults {
+		if others[f.target] == nil {
+			return
+		}
+		delete(others, f.target)
+	}
+	version := w.mark()
+	for sink, has := range w.sinksHave(version) {
+		w.await("promise 6: "+sink+" going on while another sink is down", func() bool {
+			w.pg.Exec(`INSERT INTO items VALUES (0, ` + version + `, true) ON CONFLICT DO NOTHING`) // after a TRUNCATE
+			return others[sink] == nil || has()
+		})
+	}
+}
+
+func (w *world) await(what string, holds func() bool) {
+	w.t.Helper()
+	testserver.Until(w.t, what, func() bool {
+		w.checkRelays()
+		return holds()
+	})
+}
+
+// converge finishes the jobs' work, then needs each document to equal its row.
+func (w *world) converge() {
+	if w.verifier != nil && w.verifier.Wait() == 2 {
+		w.t.Errorf("verify found drift:\n%s", w.verifier.Stdout.String())
+	}
+	w.verifier = nil
+	testserver.Await(w.t, func() error {
+		w.await("the backfills done", func() bool { return w.startJob("backfill-job").Wait() == 0 })
+		for sink, has := range w.sinksHave(w.mark()) {
+			w.await("promise 1: the last write in "+sink, has)
+		}
+		return w.compareDocuments()
+	})
+}
+
+func (w *world) compareDocuments() error {
+	rows := testserver.Column[map[string]any](w.pg.Database, `
+		SELECT jsonb_object_agg(id, to_jsonb(i) || jsonb_build_object('secret', encode(sha256(secret::bytea), 'hex'))) FROM items i WHERE live`)[0]
+	for sink, documents := range map[string]map[string]string{"RedisJSON": w.documents.Documents(stream + ":"), "Meilisearch": w.search.Documents("items", "id")} {
+		for id, text := range documents {
+			var document any
+			if json.Unmarshal([]byte(text), &document) != nil || !reflect.DeepEqual(document, rows[id]) {
+				return fmt.Errorf("promise 5: %s has %.200s for the row %.200s", sink, text, fmt.Sprint(rows[id]))
+			}
+		}
+		if len(documents) != len(rows) {
+			return fmt.Errorf("promise 5: %s has %d documents for %d rows", sink, len(documents), len(rows))
+		}
+	}
+	return nil
+}
+
+// checkRelays needs both to be running, in bounded memory. No fault here is a reason to exit.
+func (w *world) checkRelays() {
+	for _, relay := range w.relays {
+		if log := relay.Stderr.String(); relay.Exited() && relay.Wait() > 0 {
+			w.t.Fatalf("a relay gave up: %s", log[max(0, len(log)-600):])
+		}
+		status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", relay.PID())) // there is none but on Linux
+		_, after, _ := strings.Cut(string(status), "VmHWM:")
+		var peak int
+		if _, _ = fmt.Sscan(after, &peak); peak > 256<<10 {
+			w.t.Fatalf("promise 6: a relay has used %d MiB", peak>>10)
+		}
+	}
+}
+
+// checkMasks looks at what is left: checkEvents and converge have seen the sinks' values.
+func (w *world) checkMasks() {
+	_, metrics := w.relays[w.streaming()].Get("/metrics")
+	texts := []string{metrics, fmt.Sprint(w.streams.Do("KEYS", "*"), w.documents.Do("KEYS", "*"), w.receiver.Posts())}
+	for _, process := range w.everyProcess {
+		texts = append(texts, process.Stdout.String(), process.Stderr.String())
+	}
+	for _, text := range texts {
+		if at := strings.Index(text, clearText); at >= 0 {
+			w.t.Errorf("promise 7: a masked value is in %q", text[max(0, at-200):at+len(clearText)])
+		}
+	}
+}
+
+func (w *world) checkGapIsRefused() {
+	for _, relay := range w.relays {
+		relay.Stop(syscall.SIGTERM)
+	}
+	if *source == "trigger" {
+		w.pg.Exec(`DROP SCHEMA walrelay_cdc_demo_slot CASCADE`)
+	} else {
+		w.pg.Await(`SELECT NOT bool_or(active) FROM pg_replication_slots`)
+		w.pg.Exec(`SELECT pg_drop_replication_slot('cdc_demo_slot')`)
+	}
+	w.mark()
+	w.startRelay(0)
+	if code := w.relays[0].Wait(); code != 1 || !strings.Contains(w.relays[0].Stderr.String(), "changes may have been missed") {
+		w.t.Errorf("promise 2: after a gap the relay exited with %d:\n%s", code, w.relays[0].Stderr.String())
+	}
+}

@@ -1,0 +1,151 @@
+//go:build chaos
+
+package chaos
+
+import (
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/walrelay/walrelay/internal/testserver"
+	"github.com/walrelay/walrelay/test/harness"
+)
+
+// event is a change, as the audit or a sink has it. Op is an envelope's operation.
+type event struct {
+	Op        string
+	OldID, ID int
+	V         int64
+
+	id     string
+	digest [sha256.Size]byte
+}
+
+func (w *world) parse(payload string) event {
+	if strings.Contains(payload, clearText) {
+		w.t.Fatalf("promise 7: a masked value is in %s", payload)
+	}
+	envelope := harness.ParseEvent(w.t, payload)
+	var old, row struct {
+		ID int
+		V  int64
+	}
+	testserver.Must(w.t, json.Unmarshal(envelope.New, &row))
+	old.ID = row.ID
+	testserver.Must(w.t, json.Unmarshal(envelope.Old, &old))
+	return event{envelope.Operation, old.ID, row.ID, row.V, envelope.ID, sha256.Sum256([]byte(envelope.Operation + string(envelope.Old) + string(envelope.New)))}
+}
+
+// history has each key's versions in order, with 0 wherever it had no row.
+type history map[int][]int64
+
+func (h history) now(id int) int64 {
+	if len(h[id]) == 0 {
+		return 0
+	}
+	return h[id][len(h[id])-1]
+}
+
+func (h history) apply(e event) {
+	if e.Op == "TRUNCATE" {
+		for id := range h {
+			h[id] = append(h[id], 0)
+		}
+	}
+	if e.Op == "DELETE" || e.Op == "UPDATE" && e.OldID != e.ID {
+		h[e.OldID] = append(h[e.OldID], 0)
+	}
+	if e.Op == "INSERT" || e.Op == "UPDATE" {
+		h[e.ID] = append(h[e.ID], e.V)
+	}
+}
+
+// replay also needs each READ to be the row as the events before it left it.
+func (w *world) replay(events []event) (h history, staleRead error) {
+	h = history{}
+	for id, v := range w.initial {
+		h[id] = []int64{v}
+	}
+	for _, e := range events {
+		if h.apply(e); e.Op == "READ" && e.V != h.now(e.ID) && staleRead == nil {
+			staleRead = fmt.Errorf("READ %s has version %d of row %d, which was at %d", e.id, e.V, e.ID, h.now(e.ID))
+		}
+	}
+	return h, staleRead
+}
+
+// checkEvents compares each event sink with the audit.
+func (w *world) checkEvents() {
+	w.await("the dead letters retried", func() bool { return w.startJob("dlq-handler retry --all").Wait() == 0 })
+	audit := testserver.Column[event](w.pg.Database, `SELECT jsonb_build_object('op', op, 'oldid', old_id, 'id', id, 'v', v) FROM audit ORDER BY n`)
+	truth, _ := w.replay(audit)
+
+	payloads := map[string][]string{"webhook": w.receiver.Accepted()}
+	for _, entry := range w.streams.Entries(stream) {
+		payloads["Redis"] = append(payloads["Redis"], entry.Values["payload"].(string))
+	}
+	for _, message := range w.nats.Messages("GTC") {
+		payloads["NATS"] = append(payloads["NATS"], string(message.Data()))
+	}
+	digests := map[string][sha256.Size]byte{}
+	for _, sink := range slices.Sorted(maps.Keys(payloads)) {
+		var events []event
+		seen := map[string]bool{}
+		for _, payload := range payloads[sink] {
+			e := w.parse(payload)
+			if first, known := digests[e.id]; known && first != e.digest {
+				w.t.Fatalf("promise 3: two events have the id of %s", payload)
+			} else if seen[e.id] && sink != "webhook" {
+				w.t.Fatalf("promise 4: %s got %s twice", sink, e.id)
+			} else if !seen[e.id] {
+				events, seen[e.id], digests[e.id] = append(events, e), true, e.digest
+			}
+		}
+		if sink == "webhook" {
+			// A frozen relay may finish its posts late. The changes among them are repeats; the READs are not.
+			events = slices.DeleteFunc(w.undoParking(events), func(e event) bool {
+				_, excused := w.fromWoken.Load(e.id)
+				return excused && e.Op == "READ"
+			})
+		}
+		got, staleRead := w.replay(events)
+		for id := range keys + 1 {
+			if at := firstDifference(got[id], truth[id]); at >= 0 {
+				w.t.Fatalf("promises 1 and 3: in %s, row %d goes on %.60s, and in the source %.60s", sink, id, fmt.Sprint(got[id][at:]), fmt.Sprint(truth[id][at:]))
+			}
+		}
+		if staleRead != nil {
+			w.t.Fatalf("promise 3: in %s, %v", sink, staleRead)
+		}
+		w.t.Logf("%s has all %d changes, %d READs and %d repeats", sink, len(audit), len(events)-len(audit), len(payloads[sink])-len(events))
+	}
+}
+
+// undoParking moves each event that was rejected, and accepted later, back to where it was rejected.
+func (w *world) undoParking(accepted []event) (events []event) {
+	waiting := map[string]event{}
+	for _, e := range accepted {
+		waiting[e.id] = e
+	}
+	for _, post := range w.receiver.Posts() {
+		id := post.Header.Get("X-GTC-Event-Id")
+		if e, ok := waiting[id]; ok && post.Status != http.StatusServiceUnavailable {
+			events = append(events, e)
+			delete(waiting, id)
+		}
+	}
+	return events
+}
+
+func firstDifference(a, b []int64) int {
+	for i := range max(len(a), len(b)) {
+		if i >= len(a) || i >= len(b) || a[i] != b[i] {
+			return i
+		}
+	}
+	return -1
+}

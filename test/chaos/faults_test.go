@@ -1,0 +1,157 @@
+//go:build chaos
+
+package chaos
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"net/url"
+	"slices"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/walrelay/walrelay/internal/testserver"
+)
+
+// fault breaks one target, and returns the cure.
+type fault struct {
+	name, target string
+	inject       func(*campaign) (cure func())
+}
+
+// faults lists first those that need everything else to be working.
+func (w *world) faults() []fault {
+	all := []fault{
+		{"pause the relay", "relay", pauseRelay},
+		{"kill the relay", "relay", stopRelay(syscall.SIGKILL)},
+		{"stop the relay", "relay", stopRelay(syscall.SIGTERM)},
+		{"hide a commit", "source", hideCommit},
+		{"kill the jobs", "jobs", killJobs},
+		{"crash the source", "source", stopPostgres(w.pg, testserver.Immediate)},
+		{"shut down the source", "source", stopPostgres(w.pg, testserver.Fast)},
+		{"fail the webhook", "webhook", func(*campaign) func() {
+			w.receiverDown.Store(true)
+			return func() { w.receiverDown.Store(false) }
+		}},
+	}
+	if w.store != nil {
+		all = append(all, fault{"crash the state store", "state store", stopPostgres(w.store, testserver.Immediate)})
+	}
+	services := map[string]*testserver.Service{
+		"Redis": w.streams.Service, "RedisJSON": w.documents.Service, "Meilisearch": w.search.Service, "NATS": w.nats.Service, "state Redis": w.stage.Service,
+	}
+	for _, name := range slices.Sorted(maps.Keys(services)) {
+		all = append(all, fault{"kill " + name, name, func(*campaign) func() {
+			services[name].Kill()
+			return services[name].Start
+		}})
+	}
+	for _, name := range slices.Sorted(maps.Keys(w.links)) {
+		all = append(all, fault{"cut " + name, name, w.links[name].spoil(cutting)}, fault{"drop replies of " + name, name, w.links[name].spoil(droppingReplies)})
+	}
+	return all
+}
+
+// pauseRelay freezes the relay in the middle of a burst, until its standby has written newer rows.
+func pauseRelay(c *campaign) func() {
+	i := c.streaming()
+	c.burst()
+	c.linger(20 * time.Millisecond)
+	frozen := c.relays[i]
+	frozen.Signal(syscall.SIGSTOP)
+	testserver.Until(c.t, "the standby streaming", func() bool { return c.relays[1-i].Metric("cdc_streaming") == 1 })
+	c.burst()
+	return func() {
+		c.woken.Store(fmt.Sprint(i))
+		frozen.Signal(syscall.SIGCONT)
+		c.linger(time.Second)
+	}
+}
+
+func stopRelay(signal syscall.Signal) func(*campaign) func() {
+	return func(c *campaign) func() {
+		i := c.streaming()
+		c.burst()
+		c.linger(300 * time.Millisecond)
+		if code := c.relays[i].Stop(signal); signal == syscall.SIGTERM && code != 0 {
+			c.t.Errorf("the relay exited with %d on SIGTERM", code)
+		}
+		return func() { c.startRelay(i) }
+	}
+}
+
+// hideCommit backfills rows whose change has been streamed, and that no query can see yet.
+func hideCommit(c *campaign) func() {
+	conn, ended := c.pg.Connect(), make(chan struct{})
+	go func() {
+		defer close(ended)
+		_, _ = conn.Exec(context.Background(), `SET synchronous_commit = on; UPDATE items SET v = nextval('versions')
+			WHERE id IN (SELECT id FROM items WHERE id > 0 ORDER BY random() LIMIT 5 FOR UPDATE SKIP LOCKED)`) // it ends by being terminated
+	}()
+	c.linger(300 * time.Millisecond)
+	c.startJob("backfill-job --all")
+	return func() {
+		c.pg.Exec(fmt.Sprintf(`SELECT pg_terminate_backend(%d)`, conn.PgConn().PID()))
+		<-ended
+	}
+}
+
+func killJobs(c *campaign) func() {
+	c.startJob("backfill-job --all")
+	c.linger(400 * time.Millisecond)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, job := range c.jobs {
+		job.Signal(syscall.SIGKILL)
+	}
+	c.jobs = nil
+	return func() {}
+}
+
+// stopPostgres fails the campaign if the server does not stop, as when the relay holds it up.
+func stopPostgres(pg *testserver.Postgres, mode syscall.Signal) func(*campaign) func() {
+	return func(*campaign) func() {
+		pg.Stop(mode)
+		return pg.Start
+	}
+}
+
+// link is a proxy that can be made to misbehave.
+type link struct{ mode atomic.Int32 }
+
+const (
+	working = iota
+	cutting
+	// The server acts on each request, and the client waits in vain until the connection is cut.
+	droppingReplies
+)
+
+func (w *world) through(name, server string) string {
+	address, err := url.Parse(server)
+	testserver.Must(w.t, err)
+	l := &link{}
+	w.links[name], address.Host = l, testserver.NewProxy(w.t, address.Host, l.tamper)
+	return address.String()
+}
+
+func (l *link) tamper(toServer bool, piece []byte) ([]byte, error) {
+	switch mode := l.mode.Load(); {
+	case mode == cutting && rand.IntN(8) == 0:
+		return nil, testserver.ErrCut
+	case mode == droppingReplies && !toServer && rand.IntN(3) == 0:
+		time.Sleep(rand.N(time.Second))
+		return nil, testserver.ErrCut
+	default:
+		return piece, nil
+	}
+}
+
+func (l *link) spoil(mode int32) func(*campaign) func() {
+	return func(*campaign) func() {
+		l.mode.Store(mode)
+		return func() { l.mode.Store(working) }
+	}
+}

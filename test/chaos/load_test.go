@@ -1,0 +1,121 @@
+//go:build chaos
+
+package chaos
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/walrelay/walrelay/internal/testserver"
+)
+
+const (
+	keys = 1000
+	// clearText starts every value of the masked column.
+	clearText = "unmasked-"
+	// newRow is for an id g. One body in eight is stored out of line.
+	newRow = `g, nextval('versions'), random() < 0.8, repeat(md5(random()::text), CASE g % 8 WHEN 0 THEN 80 ELSE 1 END), '` + clearText + `' || g`
+)
+
+var refill = fmt.Sprintf(`INSERT INTO items SELECT %s FROM generate_series(1, %d, 2) g ON CONFLICT DO NOTHING`, newRow, keys)
+
+// Every write gives its row a new v. The audit is what really happened: it is written
+// under the row's lock, in the writer's transaction, and no sink takes it.
+func (w *world) createTables() {
+	w.pg.Exec(`
+		CREATE SEQUENCE versions;
+		CREATE TABLE items (id int PRIMARY KEY, v bigint NOT NULL, live bool NOT NULL, body text, secret text);
+		ALTER TABLE items ALTER body SET STORAGE EXTERNAL;` + refill + `;
+		CREATE TABLE audit (n bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY, op text, old_id int, id int, v bigint);
+		CREATE FUNCTION audit() RETURNS trigger LANGUAGE plpgsql AS
+			'BEGIN INSERT INTO audit (op, old_id, id, v) VALUES (TG_OP, OLD.id, NEW.id, NEW.v); RETURN NULL; END';
+		CREATE TRIGGER rows AFTER INSERT OR UPDATE OR DELETE ON items FOR EACH ROW EXECUTE FUNCTION audit();
+		CREATE TRIGGER truncates AFTER TRUNCATE ON items EXECUTE FUNCTION audit()`)
+	w.initial = testserver.Column[map[int]int64](w.pg.Database, `SELECT jsonb_object_agg(id, v) FROM items`)[0]
+}
+
+func statement(random *rand.Rand) string {
+	id := 1 + random.IntN(keys)
+	update := func(assignment string) string {
+		return fmt.Sprintf(`UPDATE items SET v = nextval('versions')%s WHERE id BETWEEN %d AND %d`, assignment, id, id+random.IntN(3))
+	}
+	switch choice := random.IntN(5000); {
+	case choice < 1300:
+		return fmt.Sprintf(`INSERT INTO items SELECT %s FROM (SELECT %d) s (g) ON CONFLICT DO NOTHING`, newRow, id)
+	case choice < 2600:
+		return update("")
+	case choice < 3100:
+		return update(", live = NOT live")
+	case choice < 3400:
+		return update([]string{", body = NULL", ", body = md5(random()::text)", ", body = repeat(md5(random()::text), 80)"}[random.IntN(3)])
+	case choice < 3900:
+		return fmt.Sprintf(`UPDATE items SET v = nextval('versions'), id = %d WHERE id = %d AND NOT EXISTS (SELECT FROM items WHERE id = %[1]d)`, 1+random.IntN(keys), id)
+	case choice < 4100:
+		return "SAVEPOINT s;" + update("") + "; ROLLBACK TO s"
+	case choice < 4300:
+		return "SELECT pg_sleep(0.02)" // so that transactions commit out of order
+	case choice < 4999 || *source == "decoderbufs":
+		return fmt.Sprintf(`DELETE FROM items WHERE id = %d`, id)
+	default:
+		return "TRUNCATE items;" + refill
+	}
+}
+
+// burst changes most rows at once.
+func (w *world) burst() {
+	w.checkWrite(w.pg.Try(`UPDATE items SET v = nextval('versions') WHERE id IN (SELECT id FROM items WHERE id > 0 FOR UPDATE SKIP LOCKED)`))
+}
+
+// checkWrite allows only for writers that collide, and for a server that is down.
+func (w *world) checkWrite(err error) {
+	if refusal, ok := errors.AsType[*pgconn.PgError](err); ok && !slices.Contains([]string{"40P01", "23505", "55P03"}, refusal.Code) && !strings.HasPrefix(refusal.Code, "57") {
+		w.t.Errorf("promise 8: the application's write failed: %v", err)
+	}
+}
+
+func (w *world) write(ctx context.Context, random *rand.Rand) {
+	for ; ctx.Err() == nil; time.Sleep(20 * time.Millisecond) {
+		conn, err := pgx.Connect(context.Background(), w.pg.URL+"?lock_timeout=200")
+		if err != nil {
+			continue
+		}
+		for ; err == nil && ctx.Err() == nil; time.Sleep(15 * time.Millisecond) {
+			script := "BEGIN"
+			for range 1 + random.IntN(4) {
+				script += ";" + statement(random)
+			}
+			_, err = conn.Exec(context.Background(), script+";COMMIT")
+			w.checkWrite(err)
+		}
+		_ = conn.Close(context.Background())
+	}
+}
+
+// startLoad runs writers, and some of the jobs, until stop is first called.
+func (w *world) startLoad(seed uint64) (stop func()) {
+	ctx, cancel := context.WithCancel(context.Background())
+	var writers sync.WaitGroup
+	for i := range uint64(3) {
+		writers.Go(func() { w.write(ctx, rand.New(rand.NewPCG(seed, i))) })
+	}
+	w.startJob("dlq-handler retry --all")
+	if seed%3 == 0 {
+		w.startJob("backfill-job --all")
+		w.startJob("backfill-job")
+	} else if seed%3 == 1 {
+		w.verifier = w.startJob("backfill-job verify")
+	}
+	return func() {
+		cancel()
+		writers.Wait()
+	}
+}

@@ -1,0 +1,159 @@
+//go:build chaos
+
+package chaos
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/walrelay/walrelay/internal/testserver"
+	"github.com/walrelay/walrelay/test/harness"
+)
+
+const sinkConfig = `
+x-events: &events {mask: {secret: sha256}}
+x-documents: &documents {<<: *events, filter: new.live}
+redis_stream: {sync_all: false, tables: {items: *events}}
+nats: {sync_all: false, tables: {items: *events}}
+webhook: {sync_all: false, tables: {items: *events}}
+redis_json: {tables: {items: *documents}}
+meilisearch: {tables: {items: {<<: *documents, index: items, searchable_attributes: [v]}}}`
+
+// world is the servers, and two relays that reach each of them through a link.
+type world struct {
+	t        *testing.T
+	programs harness.Programs
+	env      harness.Env
+	links    map[string]*link
+
+	pg, store                 *testserver.Postgres
+	streams, documents, stage *testserver.Redis
+	search                    *testserver.Meilisearch
+	nats                      *testserver.NATS
+	receiver                  *testserver.Receiver
+	receiverDown              atomic.Bool
+
+	relays [2]*harness.Relay
+	// verifier is the round's, if it has one.
+	verifier *testserver.Process
+	// woken holds the number of a relay from its SIGCONT to the end of the round, and fromWoken what it posted then.
+	woken     atomic.Value
+	fromWoken sync.Map
+	// initial is the table before the first relay started.
+	initial map[int]int64
+
+	mu sync.Mutex // guards the rest
+	// everyProcess is kept for its output.
+	everyProcess []*testserver.Process
+	jobs         []*testserver.Process
+}
+
+func newWorld(t *testing.T, programs harness.Programs) *world {
+	w := &world{
+		t: t, programs: programs, links: map[string]*link{},
+		// No standby ever answers, so a commit that asks for one is streamed before it is visible.
+		pg:      testserver.NewPostgres(t, "wal_sender_timeout = 3s", "synchronous_standby_names = absent", "synchronous_commit = local", "deadlock_timeout = 20ms", "max_replication_slots = 20", "max_wal_senders = 20"),
+		streams: testserver.NewRedis(t), documents: testserver.NewRedisJSON(t), stage: testserver.NewRedis(t, "--appendonly", "no"),
+		search: testserver.NewMeilisearch(t), nats: testserver.NewNATS(t), receiver: testserver.NewReceiver(t),
+	}
+	w.pg.AllowPlugins()
+	w.createTables()
+	w.rejectSomeEventsOnce()
+	_, err := w.nats.JetStream().CreateStream(context.Background(), jetstream.StreamConfig{Name: "GTC", Subjects: []string{"cdc.>"}, Duplicates: 24 * time.Hour})
+	testserver.Must(t, err)
+
+	w.env = harness.Env{
+		"DATABASE_URL": w.through("source", w.pg.URL), "STATE_REDIS_URL": w.through("state Redis", w.stage.URL),
+		"REDIS_URL": w.through("Redis", w.streams.URL), "REDIS_JSON_URL": w.through("RedisJSON", w.documents.URL),
+		"NATS_URL": w.through("NATS", w.nats.URL), "WEBHOOK_URL": w.through("webhook", w.receiver.URL),
+		"MEILISEARCH_URL": w.through("Meilisearch", w.search.URL), "MEILISEARCH_API_KEY": testserver.MeilisearchKey,
+		"SINK_CONFIG": sinkConfig, "CDC_SOURCE": *source, "CDC_RECONCILE": "true", "REDIS_MAX_STREAM_LEN": "0", "WEBHOOK_CONCURRENCY": "8",
+		"CDC_BACKFILL_LAUNCHER": "none", "CDC_BACKFILL_CHUNK_SIZE": "100", "CDC_BACKFILL_LEASE": "2s", "CDC_BATCH_MAX_EVENTS": "500",
+		"CDC_SLOT_RETRY_INTERVAL": "200ms", "CDC_STANDBY_TIMEOUT": "500ms", "CDC_RETRY_BACKOFF_MAX": "500ms", "CDC_CIRCUIT_BREAKER_TIMEOUT": "1s",
+		"CDC_TRIGGER_POLL_INTERVAL": "100ms", "CDC_PROCESS_TIMEOUT": "2s",
+	}
+	if *seed%2 == 1 {
+		w.store = testserver.NewPostgres(t)
+		w.env["STATE_DATABASE_URL"] = w.through("state store", w.store.URL)
+	}
+	t.Cleanup(w.keepLogsOfAFailure)
+	for i := range w.relays {
+		w.startRelay(i)
+		w.relays[0].AwaitReady()
+	}
+	return w
+}
+
+// rejectSomeEventsOnce keeps the dead-letter queue in use.
+func (w *world) rejectSomeEventsOnce() {
+	var rejected sync.Map
+	w.receiver.Answer(func(post testserver.Post, _ http.Header) int {
+		if post.Header.Get("Authorization") == w.woken.Load() {
+			w.fromWoken.Store(post.Header.Get("X-GTC-Event-Id"), true)
+		}
+		if w.receiverDown.Load() {
+			return http.StatusServiceUnavailable
+		} else if strings.Contains(post.Body, `77,"live"`) {
+			if _, again := rejected.LoadOrStore(post.Header.Get("X-GTC-Event-Id"), true); !again {
+				return http.StatusUnprocessableEntity
+			}
+		}
+		return http.StatusNoContent
+	})
+}
+
+func (w *world) startRelay(i int) {
+	w.relays[i] = w.programs.StartRelay(w.t, w.env.With("WEBHOOK_AUTH_HEADER", fmt.Sprint(i)))
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.everyProcess = append(w.everyProcess, w.relays[i].Process)
+}
+
+// streaming waits until just one relay is.
+func (w *world) streaming() (i int) {
+	testserver.Until(w.t, "one relay streaming", func() bool {
+		w.checkRelays()
+		first, second := w.relays[0].Metric("cdc_streaming"), w.relays[1].Metric("cdc_streaming")
+		i = int(second)
+		return first+second == 1
+	})
+	return i
+}
+
+func (w *world) startJob(commandLine string) *testserver.Process {
+	words := strings.Fields(commandLine)
+	job := testserver.Start(w.t, w.programs.Command(w.t, w.env, words[0], words[1:]...))
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.everyProcess, w.jobs = append(w.everyProcess, job), append(w.jobs, job)
+	return job
+}
+
+func (w *world) keepLogsOfAFailure() {
+	if !w.t.Failed() {
+		return
+	}
+	var lines []string
+	for _, process := range w.everyProcess {
+		for line := range strings.Lines(process.Stderr.String()) {
+			lines = append(lines, fmt.Sprint(strings.TrimSpace(line), " pid ", process.PID()))
+		}
+	}
+	slices.Sort(lines) // they start with the time
+	file, err := os.CreateTemp("", "walrelay-chaos-*.log")
+	testserver.Must(w.t, err)
+	_, err = file.WriteString(strings.Join(lines, "\n"))
+	testserver.Must(w.t, errors.Join(err, file.Close()))
+	w.t.Log("the programs' logs are in", file.Name())
+}
