@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"hash/crc32"
 	"net/netip"
-	"os"
 	"regexp"
 	"strconv"
 	"strings"
@@ -40,7 +39,7 @@ type Listener struct {
 
 // Load reads a file, whose ${NAME}s stand for variables.
 func Load(path string, variables map[string]string) (*File, error) {
-	content, err := os.ReadFile(path)
+	content, err := yamlfile.Read(path)
 	if err != nil {
 		return nil, fmt.Errorf("the listeners file cannot be read: %w", err)
 	}

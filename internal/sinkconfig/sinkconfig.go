@@ -4,7 +4,6 @@ package sinkconfig
 import (
 	"errors"
 	"fmt"
-	"os"
 
 	"github.com/walrelay/walrelay/internal/settings"
 	"github.com/walrelay/walrelay/internal/yamlfile"
@@ -33,7 +32,7 @@ func Load(s *settings.Settings) (*Config, error) {
 	case s.SinkConfig != "":
 		return Parse("SINK_CONFIG", []byte(s.SinkConfig), s.MaskHMACKey)
 	case s.SinkConfigFile != "":
-		content, err := os.ReadFile(s.SinkConfigFile)
+		content, err := yamlfile.Read(s.SinkConfigFile)
 		if err != nil {
 			return nil, fmt.Errorf("SINK_CONFIG_FILE: %w", err)
 		}

@@ -106,10 +106,13 @@ func TestFilesThatCannotBeReadNameTheCause(t *testing.T) {
 		"nats:\n\u00A0 sync_all: true":                         "f:2:1: this is a no-break space",
 		"# “ok”\nnats: {transform: {drop_columns: [“a”]}}":     "curly quote",
 		"nats:\n  transform:\n    drop_columns:\n      - a, b": "comma",
-		"- a": "expected keys and values",
+		"- a":                          "expected keys and values",
+		strings.Repeat("[", 200_000):   "f:1:65: this is nested over 64 deep",
+		strings.Repeat("- ", 200_000):  "nested over 64 deep",
+		strings.Repeat("#\n", 600_000): "over 1 MiB",
 	} {
 		if _, err := Parse("f", []byte(content), ""); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("%q: got %v, want %q", content, err, want)
+			t.Errorf("%.80q: got %v, want %q", content, err, want)
 		}
 	}
 }

@@ -37,6 +37,7 @@ func TestCampaign(t *testing.T) {
 	defer os.RemoveAll(string(programs))
 	c := &campaign{world: newWorld(t, programs), random: rand.New(rand.NewPCG(*seed, 0)), counts: map[string]int{}}
 
+	c.converge()
 	rounds := 0
 	for end := time.Now().Add(time.Duration(*minutes * float64(time.Minute))); time.Now().Before(end) && !t.Failed(); rounds++ {
 		c.round()

@@ -16,7 +16,8 @@ import (
 	"github.com/walrelay/walrelay/test/require"
 )
 
-var programs harness.Programs
+// plainPrograms lack the race detector, under which a huge row takes minutes.
+var programs, plainPrograms harness.Programs
 
 func TestMain(m *testing.M) {
 	var err error
@@ -24,6 +25,10 @@ func TestMain(m *testing.M) {
 		log.Fatal(err)
 	}
 	defer os.RemoveAll(string(programs))
+	if plainPrograms, err = harness.Build(); err != nil {
+		log.Panic(err)
+	}
+	defer os.RemoveAll(string(plainPrograms))
 	m.Run()
 }
 
@@ -38,15 +43,16 @@ var bigJSON = `"` + strings.Repeat("x", 20000) + `"`
 
 // pipeline is a database with a table t, a Redis, and the settings that join them.
 type pipeline struct {
-	t     *testing.T
-	pg    *testserver.Postgres
-	redis *testserver.Redis
-	env   harness.Env
+	t        *testing.T
+	pg       *testserver.Postgres
+	redis    *testserver.Redis
+	env      harness.Env
+	programs harness.Programs
 }
 
 func newPipeline(t *testing.T, postgresSettings ...string) *pipeline {
 	t.Parallel()
-	p := &pipeline{t: t, pg: testserver.NewPostgres(t, postgresSettings...), redis: testserver.NewRedis(t)}
+	p := &pipeline{t: t, programs: programs, pg: testserver.NewPostgres(t, postgresSettings...), redis: testserver.NewRedis(t)}
 	p.pg.Exec(`CREATE TABLE t (id bigint PRIMARY KEY, n int, body text); ALTER TABLE t ALTER body SET STORAGE EXTERNAL`)
 	p.env = harness.Env{
 		"DATABASE_URL": p.pg.URL, "REDIS_URL": p.redis.URL, "REDIS_MAX_STREAM_LEN": "0",
@@ -66,7 +72,7 @@ func (p *pipeline) separateState() *testserver.Postgres {
 
 // launch starts a relay without waiting for it.
 func (p *pipeline) launch(pairs ...string) *harness.Relay {
-	relay := programs.StartRelay(p.t, p.env.With(pairs...))
+	relay := p.programs.StartRelay(p.t, p.env.With(pairs...))
 	p.t.Cleanup(func() {
 		if text := relay.Stderr.String(); p.t.Failed() || strings.Contains(text, "DATA RACE") {
 			p.t.Errorf("the relay's log:\n%s", text)
@@ -103,7 +109,7 @@ func (p *pipeline) requireRefusal(relay *harness.Relay, phrases ...string) {
 
 func (p *pipeline) spawn(commandLine string, more ...string) *testserver.Process {
 	words := append(strings.Fields(commandLine), more...)
-	return testserver.Start(p.t, programs.Command(p.t, p.env, words[0], words[1:]...))
+	return testserver.Start(p.t, p.programs.Command(p.t, p.env, words[0], words[1:]...))
 }
 
 // run runs a program to its end, and returns all that it printed.

@@ -3,6 +3,7 @@ package state
 import (
 	"context"
 	"errors"
+	"fmt"
 	"regexp"
 	"strings"
 	"time"
@@ -23,6 +24,11 @@ func (t *Term) Park(ctx context.Context, d DeadLetter, most int, passed change.P
 	message := storable(d.Error)
 	var known bool
 	err = t.transact(ctx, func(tx pgx.Tx) error {
+		if mebibytes := len(d.Content) >> 20; mebibytes > 0 { // the server counts the time that it takes to arrive as idle
+			if _, err := tx.Exec(ctx, fmt.Sprintf(`SET LOCAL idle_in_transaction_session_timeout = '%ds'`, 5+min(mebibytes, 55))); err != nil {
+				return err
+			}
+		}
 		err := tx.QueryRow(ctx, `
 			WITH again AS (
 				UPDATE walrelay.dead_letters SET error = $11, cause = $12, attempts = attempts + $13, last_failed_at = now()

@@ -13,6 +13,9 @@ import (
 // shapeBytes bounds what one call makes, since fetched values can be of any size.
 const shapeBytes = 3 << 20
 
+// largestPayload is well below what Redis would hang up on, and what the store could not park.
+const largestPayload = 256 << 20
+
 // Source is the database behind the stream.
 type Source interface {
 	Lineage(table *change.Table) Lineage
@@ -67,6 +70,10 @@ func (s *Shaper) Shape(ctx context.Context, in []sinks.Message) (out []sinks.Mes
 			err = s.shapeEvent(p, &in[consumed])
 		default:
 			err = s.shapeDocument(ctx, p, in[consumed:])
+		}
+		if last := len(s.out) - 1; err == nil && last >= before && len(s.out[last].Payload) > largestPayload {
+			err = sinks.Unavailable(fmt.Errorf("event %s of table %s has %d MiB, and the limit is %d: add its large column to this sink's drop_columns",
+				in[consumed].Position, in[consumed].Table, len(s.out[last].Payload)>>20, largestPayload>>20))
 		}
 		if err != nil && consumed == 0 {
 			return nil, 0, err
