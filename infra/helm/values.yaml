@@ -11,13 +11,14 @@ image:
 existingSecret: ""
 
 # Other settings; see docs/configuration.md. The slot and the publication are named after the
-# release, with - as _, unless CDC_SLOT_NAME and CDC_PUBLICATION_NAME are set here.
+# release, with - as _, unless CDC_SLOT_NAME and CDC_PUBLICATION_NAME are set here; the Secret cannot set those.
+# CDC_PUBLICATION_MODE is tables.
 env:
-  CDC_PUBLICATION_MODE: tables
   # This is the pause in delivery during a rollout.
   CDC_SLOT_RETRY_INTERVAL: 1s
 
 # The sink YAML, as a map or as text; see docs/transforms.md. Changing it restarts the relay.
+# In a map, quote a column named y, n, on, off, yes or no: Helm takes it for a boolean.
 sinkConfig: null
 
 api:
@@ -44,12 +45,14 @@ backfill:
   launcher: kubernetes
   jobs: 1
 
-# A schedule of "" is never.
+# A schedule of "" is never. A Job that is stuck, as on a wrong image, blocks the next until its deadline.
 retry:
   schedule: "*/5 * * * *"
+  deadlineSeconds: 900
 verify:
   schedule: ""
   repair: false
+  deadlineSeconds: 21600
 
 # Both need the Prometheus Operator. labels are for its selectors.
 monitoring:

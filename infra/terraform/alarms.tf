@@ -76,3 +76,20 @@ resource "aws_cloudwatch_metric_alarm" "drift" {
   alarm_actions       = var.alarm_actions
   tags                = var.tags
 }
+
+resource "aws_cloudwatch_metric_alarm" "function" {
+  alarm_name          = "${var.name}-dlq-handler"
+  alarm_description   = "The dead-letter handler keeps failing, so nothing is retried. See its log."
+  namespace           = "AWS/Lambda"
+  metric_name         = "Errors"
+  dimensions          = { FunctionName = aws_lambda_function.dlq_handler.function_name }
+  statistic           = "Sum"
+  period              = 900
+  evaluation_periods  = 2
+  comparison_operator = "GreaterThanThreshold"
+  threshold           = 0
+  treat_missing_data  = "notBreaching"
+  alarm_actions       = var.alarm_actions
+  ok_actions          = var.alarm_actions
+  tags                = var.tags
+}

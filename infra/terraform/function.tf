@@ -26,6 +26,7 @@ resource "aws_lambda_function" "dlq_handler" {
   handler          = "bootstrap"
   architectures    = [var.architecture == "arm64" ? "arm64" : "x86_64"]
   role             = aws_iam_role.this["function"].arn
+  layers           = var.function_layer_arns
   memory_size      = 512
   timeout          = 240
   tags             = var.tags

@@ -3,6 +3,9 @@ resource "aws_security_group" "client" {
   description = "What the relay, its jobs and its function may reach"
   vpc_id      = var.vpc_id
   tags        = var.tags
+
+  # On destroy, Lambda needs its policy to take its network interfaces out of this group.
+  depends_on = [aws_iam_role_policy.this]
 }
 
 resource "aws_vpc_security_group_egress_rule" "address" {

@@ -10,7 +10,7 @@ locals {
       destroy  = { name = "relay", command = ["destroy", "--confirm"] }
     } : purpose => "${local.run_task} --task-definition ${var.name}-${container.name} --overrides '${jsonencode({ containerOverrides = [container] })}'"
   }
-  invoke = "aws lambda invoke --region ${local.region} --function-name ${aws_lambda_function.dlq_handler.function_name} --cli-binary-format raw-in-base64-out"
+  invoke = "aws lambda invoke --cli-read-timeout 0 --region ${local.region} --function-name ${aws_lambda_function.dlq_handler.function_name} --cli-binary-format raw-in-base64-out"
 }
 
 output "backfill_command" {

@@ -3,7 +3,7 @@
 locals {
   plain_urls = ["STATE_REDIS_URL", "REDIS_URL", "REDIS_JSON_URL", "MEILISEARCH_URL", "NATS_URL", "WEBHOOK_URL"]
   secret_settings = concat(local.plain_urls, [
-    "DATABASE_URL", "STATE_DATABASE_URL", "CDC_TRIGGER_LISTEN_URL", "CDC_API_TOKEN", "CDC_MASK_HMAC_KEY", "MEILISEARCH_API_KEY",
+    "PGPASSWORD", "DATABASE_URL", "STATE_DATABASE_URL", "CDC_TRIGGER_LISTEN_URL", "CDC_API_TOKEN", "CDC_MASK_HMAC_KEY", "MEILISEARCH_API_KEY",
     "NATS_TOKEN", "WEBHOOK_SIGNING_SECRET", "WEBHOOK_EXTRA_SIGNING_SECRETS", "WEBHOOK_AUTH_HEADER",
   ])
   managed_settings = "^(HTTP_|LOG_FORMAT$|SINK_CONFIG|CDC_API_AUTH$|CDC_METRICS_LOG_|CDC_BACKFILL_(LAUNCHER|JOBS|ECS_))|_SECRET_ARN$"
@@ -13,6 +13,7 @@ locals {
       CDC_SLOT_NAME        = replace(var.name, "-", "_")
       CDC_PUBLICATION_NAME = replace(var.name, "-", "_")
       CDC_PUBLICATION_MODE = "tables"
+      CDC_REQUIRE_SINK     = "true"
       CDC_API_AUTH         = var.api_authentication ? "on" : "off"
       # This is the pause in delivery during a deploy.
       CDC_SLOT_RETRY_INTERVAL = "1s"

@@ -21,6 +21,7 @@ resource "aws_elasticache_replication_group" "state" {
   replication_group_id       = "${var.name}-state"
   description                = "Staged backfill chunks and the dashboard's charts"
   engine                     = "valkey"
+  engine_version             = "8.0"
   node_type                  = var.state_redis_node_type
   num_cache_clusters         = 1
   subnet_group_name          = aws_elasticache_subnet_group.state[0].name

@@ -39,6 +39,7 @@ resource "aws_ecs_task_definition" "relay" {
   execution_role_arn       = aws_iam_role.this["execution"].arn
   task_role_arn            = aws_iam_role.this["relay"].arn
   tags                     = var.tags
+  skip_destroy             = true # a deploy that is rolled back needs the revision before
 
   container_definitions = jsonencode([merge(local.container, {
     name             = "relay"
@@ -67,6 +68,7 @@ resource "aws_ecs_task_definition" "job" {
   memory                   = var.task_size.memory
   execution_role_arn       = aws_iam_role.this["execution"].arn
   tags                     = var.tags
+  skip_destroy             = true # a deploy that is rolled back needs the revision before
 
   container_definitions = jsonencode([merge(local.container, {
     name             = "job"
@@ -92,6 +94,8 @@ resource "aws_ecs_service" "relay" {
   launch_type     = "FARGATE"
   desired_count   = var.standby ? 2 : 1
   tags            = var.tags
+
+  health_check_grace_period_seconds = length(var.target_group_arns) > 0 ? 300 : null
 
   # A new relay stands by, and is healthy, before the old one is told to drain and let go of the slot.
   deployment_minimum_healthy_percent = 100

@@ -26,6 +26,16 @@ variable "dlq_handler_zip" {
   }
 }
 
+variable "function_layer_arns" {
+  description = "Layers with the files that settings name, such as a database's CA. Add those to the image too, at the same path under /opt."
+  type        = list(string)
+  default     = []
+  validation {
+    condition     = alltrue([for arn in var.function_layer_arns : strcontains(arn, ":layer:")])
+    error_message = "Give the ARNs of layer versions."
+  }
+}
+
 variable "architecture" {
   description = "amd64 or arm64, for the tasks and the function."
   type        = string

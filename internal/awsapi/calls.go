@@ -27,22 +27,23 @@ type FargateTask struct {
 const MostTasks = 10
 
 // Run starts tasks, unless a call with this token already has.
-func (t FargateTask) Run(ctx context.Context, token string, count int) error {
+func (t FargateTask) Run(ctx context.Context, token string, count int) (started int, err error) {
 	network := map[string]any{"subnets": t.Subnets, "securityGroups": append([]string{}, t.SecurityGroups...), "assignPublicIp": "DISABLED"}
 	if t.PublicIP {
 		network["assignPublicIp"] = "ENABLED"
 	}
 	var answer struct {
+		Tasks    []struct{}
 		Failures []struct{ Reason, Detail string }
 	}
-	err := jsonRPC(ecs, regionOf(t.Cluster), "AmazonEC2ContainerServiceV20141113.RunTask", map[string]any{
+	err = jsonRPC(ecs, regionOf(t.Cluster), "AmazonEC2ContainerServiceV20141113.RunTask", map[string]any{
 		"cluster": t.Cluster, "taskDefinition": t.Definition, "count": count, "launchType": "FARGATE", "clientToken": token,
 		"startedBy": "walrelay", "networkConfiguration": map[string]any{"awsvpcConfiguration": network},
 	}).send(ctx, &answer)
 	if err == nil && len(answer.Failures) > 0 {
 		err = fmt.Errorf("ECS did not start a task: %s %s", answer.Failures[0].Reason, answer.Failures[0].Detail)
 	}
-	return err
+	return len(answer.Tasks), err
 }
 
 // Invoke queues an invocation of a function, with an empty payload.

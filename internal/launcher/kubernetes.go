@@ -28,7 +28,7 @@ type Kubernetes struct {
 var errExists = errors.New("it exists")
 
 // Dispatch names the Job after the id, so there is never a second one.
-func (k Kubernetes) Dispatch(ctx context.Context, id string, jobs int) error {
+func (k Kubernetes) Dispatch(ctx context.Context, id string, jobs int) (started int, err error) {
 	var template struct {
 		Metadata struct{ UID string }
 		Spec     struct {
@@ -39,11 +39,11 @@ func (k Kubernetes) Dispatch(ctx context.Context, id string, jobs int) error {
 		}
 	}
 	if err := k.call(ctx, http.MethodGet, "cronjobs/"+url.PathEscape(k.Template), nil, &template); err != nil {
-		return err
+		return 0, err
 	}
 	job := template.Spec.JobTemplate
 	if job.Spec == nil {
-		return fmt.Errorf("CronJob %q has no job template", k.Template)
+		return 0, fmt.Errorf("CronJob %q has no job template", k.Template)
 	}
 	job.Spec["parallelism"] = jobs
 	body, _ := json.Marshal(map[string]any{ // plain data
@@ -54,10 +54,10 @@ func (k Kubernetes) Dispatch(ctx context.Context, id string, jobs int) error {
 			"ownerReferences": []map[string]string{{"apiVersion": "batch/v1", "kind": "CronJob", "name": k.Template, "uid": template.Metadata.UID}},
 		},
 	})
-	if err := k.call(ctx, http.MethodPost, "jobs", body, &struct{}{}); !errors.Is(err, errExists) {
-		return err
+	if err := k.call(ctx, http.MethodPost, "jobs", body, &struct{}{}); err != nil && !errors.Is(err, errExists) {
+		return 0, err
 	}
-	return nil
+	return jobs, nil
 }
 
 // call reads the account each time, since its token is rotated.

@@ -28,10 +28,7 @@ func Load(variables map[string]string) (_ *Settings, warnings []string, err erro
 		name := nameOf(field)
 		known = append(known, name)
 		if isSecret(field) {
-			known = append(known, name+"_FILE")
-		}
-		if isFetchable(field) {
-			known = append(known, name+arnSuffix)
+			known = append(known, name+"_FILE", name+arnSuffix)
 		}
 		if launcher := field.Tag.Get("launcher"); launcher != "" && launcher == settings.BackfillLauncher && variables[name] == "" {
 			problems = append(problems, fmt.Errorf("%s: is required with CDC_BACKFILL_LAUNCHER=%s", name, launcher))

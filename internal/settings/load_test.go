@@ -1,6 +1,7 @@
 package settings
 
 import (
+	"context"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -96,5 +97,17 @@ func TestTheManualListsEverySettingWithItsDefault(t *testing.T) {
 		if !strings.Contains(string(manual), row) {
 			t.Errorf("docs/configuration.md has no row %s", row)
 		}
+	}
+}
+
+func TestSecretsByARN(t *testing.T) {
+	t.Setenv("PGPASSWORD", "")
+	fetch := func(_ context.Context, arn string) (string, error) { return "value of " + arn, nil }
+	variables := map[string]string{"REDIS_URL_SECRET_ARN": "a", "PGPASSWORD_SECRET_ARN": "b", "OTHER_SECRET_ARN": "c"}
+	if err := FetchSecrets(variables, fetch); err != nil || variables["REDIS_URL"] != "value of a" || os.Getenv("PGPASSWORD") != "value of b" || variables["OTHER"] != "" {
+		t.Errorf("got %v, %v", variables, err)
+	}
+	if err := FetchSecrets(variables, fetch); err == nil || !strings.Contains(err.Error(), "REDIS_URL or its file is set too") {
+		t.Errorf("got %v", err)
 	}
 }

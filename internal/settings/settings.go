@@ -91,6 +91,7 @@ type Settings struct {
 	Format          string `env:"CDC_FORMAT, default=json" check:"json|protobuf"`
 	ProtobufNumeric string `env:"CDC_PROTOBUF_NUMERIC, default=double" check:"double|string"`
 
+	RequireSink    bool   `env:"CDC_REQUIRE_SINK, default=false"`
 	SinkConfigFile string `env:"SINK_CONFIG_FILE"`
 	SinkConfig     string `env:"SINK_CONFIG"`
 	MaskHMACKey    string `env:"CDC_MASK_HMAC_KEY" secret:"true"`

@@ -68,6 +68,8 @@ func destinations(s *settings.Settings, c *sinkconfig.Config) (built []relay.Des
 		var sink sinks.Sink
 		sink, err = redisstream.NewOutbox(streams, c.OutboxMessages)
 		built = append(built, relay.Destination{Name: redisstream.OutboxName, Sink: sink, Outbox: c.Outbox})
+	case len(built) == 0 && s.RequireSink:
+		err = errors.New("CDC_REQUIRE_SINK: no sink is set: give one's URL, such as REDIS_URL")
 	case len(built) == 0:
 		built = append(built, relay.Destination{Name: stdout.Name, Sink: output, Rules: c.Stdout, Format: format})
 	}

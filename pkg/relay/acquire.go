@@ -108,7 +108,8 @@ func (s *session) prepare(ctx context.Context) error {
 		return err
 	}
 	if checkpoint.Source != nil {
-		if err := s.checkContinuity(ctx, checkpoint, slot); err != nil {
+		// The sinks too, so that a standby that could not take over fails its rollout.
+		if err := cmp.Or(s.checkContinuity(ctx, checkpoint, slot), s.checkSinks(checkpoint)); err != nil {
 			return err
 		}
 	}

@@ -93,8 +93,8 @@ type Backfill struct {
 	// returns when that has ended.
 	Launch func(context.Context) error
 	// Dispatch, if set in its place, starts jobs that outlive this process, and returns at once.
-	// After a restart it may be called again with the same id, and should then start no more.
-	Dispatch func(ctx context.Context, id string, jobs int) error
+	// After a restart or an error it may be called again with the same id, and should then start no more.
+	Dispatch func(ctx context.Context, id string, jobs int) (started int, err error)
 	// Jobs is how many Dispatch keeps running (1), and DispatchTimeout how long one may take to start (5m).
 	Jobs            int
 	DispatchTimeout time.Duration

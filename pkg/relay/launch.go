@@ -2,6 +2,7 @@ package relay
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -15,6 +16,7 @@ func (r *Relay) launchJobs(ctx context.Context) {
 	// rest grows while launches follow each other closely, as they do when jobs keep failing.
 	var rest time.Duration
 	var last time.Time
+	var l launcher
 	for wait := pollInterval; pause.For(ctx, wait) == nil; {
 		s := r.session.Load()
 		if s == nil {
@@ -22,15 +24,18 @@ func (r *Relay) launchJobs(ctx context.Context) {
 		}
 		wait = 4 * pollInterval
 		if unfinished, unleased, err := r.store.Work(ctx); err == nil && !unfinished {
-			rest = 0
-		} else if began := time.Now(); unleased && began.Sub(last) >= rest && s.launch(ctx) {
+			rest, l = 0, launcher{}
+		} else if began := time.Now(); unleased && began.Sub(last) >= rest && l.launch(ctx, s) {
 			last, rest = began, min(max(2*rest, pollInterval), time.Minute)
 		}
 	}
 }
 
+// launcher counts what has gone wrong in a row.
+type launcher struct{ failures, overdue int }
+
 // launch reports whether it tried to start jobs.
-func (s *session) launch(ctx context.Context) bool {
+func (l *launcher) launch(ctx context.Context, s *session) bool {
 	b := s.config.Backfill
 	failed := func(err error, abandon bool) {
 		if err != nil && ctx.Err() == nil {
@@ -46,15 +51,21 @@ func (s *session) launch(ctx context.Context) bool {
 	if planned == nil || err != nil {
 		return false
 	}
-	if planned.Overdue {
-		failed(fmt.Errorf("jobs that were launched did not report within %s: see their logs, and check that they can be scheduled", b.DispatchTimeout), false)
+	if planned.Overdue { // they may yet start, so each further set is given longer
+		l.overdue = min(l.overdue+1, 5)
+		failed(errors.New("jobs that were launched have not reported: see their logs, and check that they can be scheduled"), false)
 	}
 	attempt, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()
-	if err := b.Dispatch(attempt, planned.ID, planned.Jobs); err != nil {
-		failed(fmt.Errorf("launch jobs: %w", err), true)
-	} else if s.term.AwaitLaunch(ctx, b.DispatchTimeout) == nil {
-		s.log.Info("launched backfill jobs", "jobs", planned.Jobs, "launch", planned.ID)
+	started, err := b.Dispatch(attempt, planned.ID, planned.Jobs)
+	if err != nil {
+		// The same id is safe if only the answer was lost, but a platform may repeat its refusal of one.
+		l.failures++
+		failed(fmt.Errorf("launch jobs: %w", err), started == 0 && l.failures%4 == 0)
+	}
+	if started > 0 && s.term.AwaitLaunch(ctx, started, b.DispatchTimeout<<l.overdue) == nil {
+		l.failures = 0
+		s.log.Info("launched backfill jobs", "jobs", started, "launch", planned.ID)
 	}
 	return true
 }

@@ -129,9 +129,13 @@ func TestMissingSinkIsRefusedUntilForgotten(t *testing.T) {
 	p := newPipeline(t)
 	p.stop(p.start("REDIS_URL", "")) // stdout's cursor binds nobody
 	p.deliverFirstRow()
+	streaming := p.start()
+	p.requireRefusal(p.launch("REDIS_URL", ""), "relay forget redis-stream")
+	p.stop(streaming)
 	p.insert(2, 2)
 
 	p.set("REDIS_URL", "")
+	p.requireRefusal(p.launch("CDC_REQUIRE_SINK", "true"), "no sink is set")
 	p.requireRefusal(p.launch(), "relay forget redis-stream")
 	require.Contains(t, p.run(1, "relay forget redis"), `"redis-stream"`)
 	p.run(0, "relay forget redis-stream")

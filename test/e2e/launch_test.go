@@ -38,7 +38,7 @@ func TestLaunchIsRetriedShownAndNotDoubled(t *testing.T) {
 
 	p.pg.Exec(`UPDATE walrelay.backfill_launches SET deadline = now()`)
 	testserver.Until(t, "a second launch", func() bool { return len(aws.Accepted()) == 4 })
-	require.Contains(t, p.run(0, "backfill-job status"), "did not report within 5m")
+	require.Contains(t, p.run(0, "backfill-job status"), "have not reported")
 	p.run(0, "backfill-job")
 	require.Equal(t, "the note", p.pg.Text(`SELECT error FROM walrelay.backfills`), "")
 }
@@ -79,6 +79,18 @@ func TestLaunchThatARestartCutShortKeepsItsToken(t *testing.T) {
 	testserver.Until(t, "the repeat", func() bool { return len(aws.Posts()) >= 2 })
 	require.Contains(t, aws.Posts()[0].Body, `"clientToken":"walrelay-`)
 	require.Equal(t, "the repeat", aws.Posts()[1].Body, aws.Posts()[0].Body)
+}
+
+func TestLaunchThatPartlyFailsAwaitsTheJobsThatStarted(t *testing.T) {
+	p := newPipeline(t)
+	p.insert(1, 10)
+	var calls atomic.Int32
+	p.addFakeAWS().Answer(func(testserver.Post, http.Header) int {
+		return map[bool]int{true: http.StatusAccepted, false: http.StatusTooManyRequests}[calls.Add(1) == 1]
+	})
+	p.start().AwaitLog("launched backfill jobs")
+	require.Equal(t, "jobs awaited", p.pg.Int(`SELECT awaited FROM walrelay.backfill_launches WHERE deadline > now()`), 1)
+	require.Contains(t, p.run(0, "relay status"), "429")
 }
 
 func TestOnlyARelayThatCannotWorkFailsTheRolloutProbe(t *testing.T) {

@@ -29,11 +29,12 @@ func TestChartRefusesBadValues(t *testing.T) {
 	render := "helm template r " + chart + " -f " + sh.write("values.yaml", values)
 	for setting, phrase := range map[string]string{
 		"image.repository=": "repository", "standbye=true": "standbye", "retry.schedule=often": "schedule", "backfill.jobs=0": "jobs",
-		"env.DATABASE_URL=x": "existingSecret", "env.REDIS_URL=redis://:x@h": "existingSecret", "env.HTTP_PORT=1": "set by the chart",
+		"env.DATABASE_URL=x": "existingSecret", "env.REDIS_URL=redis://:x@h": "existingSecret", "env.PGPASSWORD=x": "existingSecret", "env.HTTP_PORT=1": "set by the chart",
 	} {
 		_, err := sh.try(render + " --set " + setting)
 		require.Contains(t, strings.TrimPrefix(fmt.Sprint(err), render+" --set "+setting), phrase)
 	}
+	sh.run(render + " --set env=null,podAnnotations=null,monitoring.labels=null")
 	sh.run("helm lint --strict -f values.yaml " + chart)
 	require.Contains(t, sh.run(render+" --set monitoring.serviceMonitor=true,monitoring.alerts=true"),
 		"kind: ServiceMonitor", `cdc_dlq_entries{namespace="default",job="r-walrelay"} offset 15m`, "{{ $labels.sink }}")

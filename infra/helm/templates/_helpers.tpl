@@ -1,6 +1,7 @@
 {{/* A CronJob's name has 52 characters, and "-backfill" takes 9 of them. */}}
 {{- define "walrelay.name" -}}
 {{- $name := ternary .Release.Name (print .Release.Name "-walrelay") (contains "walrelay" .Release.Name) | replace "." "-" -}}
+{{- if regexMatch "^[0-9]" $name }}{{ $name = print "walrelay-" .Release.Name | replace "." "-" }}{{ end -}}
 {{- if gt (len $name) 43 }}{{ print (trunc 36 $name) "-" (sha256sum $name | trunc 6) }}{{ else }}{{ $name }}{{ end -}}
 {{- end }}
 
@@ -45,7 +46,7 @@ volumes:
 {{- $root := first . }}
 {{- $values := $root.Values }}
 {{- $slot := regexReplaceAll "[^a-z0-9]" $root.Release.Name "_" }}
-{{- $settings := dict "CDC_SLOT_NAME" $slot "CDC_PUBLICATION_NAME" $slot "CDC_API_AUTH" (ternary "on" "off" $values.api.authentication) }}
+{{- $settings := dict "CDC_SLOT_NAME" $slot "CDC_PUBLICATION_NAME" $slot "CDC_PUBLICATION_MODE" "tables" "CDC_REQUIRE_SINK" true "CDC_API_AUTH" (ternary "on" "off" $values.api.authentication) }}
 {{- if $values.sinkConfig }}{{ $_ := set $settings "SINK_CONFIG_FILE" "/etc/walrelay/sinks.yaml" }}{{ end -}}
 image: {{ print $values.image.repository ":" (default $root.Chart.AppVersion $values.image.tag) | quote }}
 imagePullPolicy: {{ $values.image.pullPolicy }}
@@ -69,7 +70,7 @@ env:
   - name: CDC_API_TOKEN
     valueFrom: {secretKeyRef: {name: {{ quote $values.existingSecret }}, key: CDC_API_TOKEN}}
   {{- end }}
-  {{- range $name, $value := mergeOverwrite $settings $values.env (last .) }}
+  {{- range $name, $value := mergeOverwrite $settings (default dict $values.env) (last .) }}
   - name: {{ quote $name }}
     {{- /* toJson writes a million without an exponent, and $$ keeps Kubernetes from expanding $(NAME). */}}
     value: {{ ternary (toString $value) (toJson $value) (kindIs "string" $value) | replace "$" "$$" | quote }}

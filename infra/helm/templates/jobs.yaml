@@ -2,8 +2,8 @@
 {{- $jobs := dict
   "backfill" (dict "schedule" "" "command" (list "backfill-job"))
   "destroy" (dict "schedule" "" "command" (list "relay" "destroy" "--confirm"))
-  "retry" (dict "schedule" .Values.retry.schedule "command" (list "dlq-handler" "retry" "--due"))
-  "verify" (dict "schedule" .Values.verify.schedule "command" (concat (list "backfill-job" "verify") (ternary (list "--repair") list .Values.verify.repair)))
+  "retry" (dict "deadline" .Values.retry.deadlineSeconds "schedule" .Values.retry.schedule "command" (list "dlq-handler" "retry" "--due"))
+  "verify" (dict "deadline" .Values.verify.deadlineSeconds "schedule" .Values.verify.schedule "command" (concat (list "backfill-job" "verify") (ternary (list "--repair") list .Values.verify.repair)))
 }}
 {{- range $component, $job := $jobs }}
 ---
@@ -22,6 +22,7 @@ spec:
     spec:
       # The relay or the schedule starts the next one.
       backoffLimit: 0
+      activeDeadlineSeconds: {{ default 86400 $job.deadline | int }}
       ttlSecondsAfterFinished: 86400
       template:
         metadata:

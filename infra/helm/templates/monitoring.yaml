@@ -1,5 +1,5 @@
 {{- $name := include "walrelay.name" . }}
-{{- $labels := merge (include "walrelay.labels" (list . "relay") | fromYaml) .Values.monitoring.labels }}
+{{- $labels := merge (include "walrelay.labels" (list . "relay") | fromYaml) (default dict .Values.monitoring.labels) }}
 {{- if .Values.monitoring.serviceMonitor }}
 apiVersion: monitoring.coreos.com/v1
 kind: ServiceMonitor

@@ -17,7 +17,7 @@ spec:
   template:
     metadata:
       labels: {{- include "walrelay.labels" (list . "relay") | nindent 8 }}
-      annotations: {{ merge (dict "checksum/sinks" (include "walrelay.sinkConfig" . | sha256sum)) .Values.podAnnotations | toJson }}
+      annotations: {{ merge (dict "checksum/sinks" (include "walrelay.sinkConfig" . | sha256sum)) (default dict .Values.podAnnotations) | toJson }}
     spec:
       serviceAccountName: {{ $name }}
       automountServiceAccountToken: {{ $launches }}

@@ -49,10 +49,10 @@ func (t *Term) PlanLaunch(ctx context.Context, wanted int) (*Launch, error) {
 	return &l, explain("plan a launch", err)
 }
 
-// AwaitLaunch records that the planned launch was accepted, and how long its jobs have to report.
-func (t *Term) AwaitLaunch(ctx context.Context, patience time.Duration) error {
+// AwaitLaunch records how many of the planned jobs were started, and how long they have to report.
+func (t *Term) AwaitLaunch(ctx context.Context, started int, patience time.Duration) error {
 	batch := &pgx.Batch{}
-	batch.Queue(`UPDATE walrelay.backfill_launches SET deadline = now() + $2 WHERE pipeline = $1`, t.store.pipeline, patience)
+	batch.Queue(`UPDATE walrelay.backfill_launches SET deadline = now() + $2, awaited = awaited - (jobs - $3) WHERE pipeline = $1`, t.store.pipeline, patience, started)
 	return explain("record a launch", t.write(ctx, batch))
 }
 
