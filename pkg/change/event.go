@@ -24,16 +24,6 @@ type Event struct {
 	CommitTime time.Time
 }
 
-// CompleteFromOld gives New the unchanged TOAST values that Old has. Such a
-// value is never NULL, so the old row has it or does not know.
-func (e *Event) CompleteFromOld() {
-	for i := range min(len(e.Old), len(e.New)) {
-		if e.New[i].State == Absent && e.Old[i].State == Present {
-			e.New[i] = e.Old[i]
-		}
-	}
-}
-
 // Op says what happened.
 type Op string
 

@@ -113,6 +113,9 @@ func (s *session) prepare(ctx context.Context) error {
 			return err
 		}
 	}
+	if err := s.checkMemory(ctx, checkpoint); err != nil {
+		return err
+	}
 	if slot != nil {
 		if err := s.checkSlot(slot); err != nil {
 			return err
@@ -140,14 +143,6 @@ func (s *session) identify(publications catalog.Publications) {
 	s.identity = state.Source{
 		Kind: string(s.config.Source), SystemID: s.conn.SystemID, Timeline: s.conn.Timeline, DatabaseID: s.server.DatabaseID, Publications: publications.IDs(),
 	}
-}
-
-func (s *session) checkNotAhead(checkpoint state.Checkpoint, slot *catalog.Slot) error {
-	if checkpoint.Source != nil && slot.Confirmed > checkpoint.LSN {
-		return newGap(false, "slot %q is at %s, ahead of the checkpoint at %s: it was recreated, advanced or read by something else",
-			s.config.Slot, slot.Confirmed, checkpoint.LSN)
-	}
-	return nil
 }
 
 func (s *session) checkPlugin(slot *catalog.Slot) error {
@@ -242,6 +237,9 @@ func (s *session) takeTerm(ctx context.Context) error {
 	}
 	if s.term, s.saved, err = s.store.TakeTerm(ctx, s.identity, slot.Confirmed, names); err != nil {
 		return err
+	}
+	if gap := s.saved.Gap; gap != nil { // recorded since the checks
+		return &gapError{Gap: *gap}
 	}
 	// Stdout's reader is gone with its process, so nobody waits for what it missed.
 	if _, stale := s.saved.Cursors[stdoutName]; stale && !slices.Contains(names, stdoutName) {

@@ -3,6 +3,7 @@ package relay
 import (
 	"context"
 	"errors"
+	"fmt"
 	"regexp"
 	"slices"
 	"sync/atomic"
@@ -101,6 +102,11 @@ type destination struct {
 }
 
 func (r *Relay) addDestination(d Destination) error {
+	if namer, ok := d.Sink.(sinks.Namer); ok && namer.Naming().Layout != sinks.Events {
+		if _, ok := d.Sink.(sinks.Inspector); !ok {
+			return fmt.Errorf("sink %s keeps documents, so it must be a sinks.Inspector: retries and repairs need that", d.Name)
+		}
+	}
 	withheld := slices.Clone(r.config.ExcludedTables)
 	if d.Outbox != nil {
 		withheld = nil // a GTC user may have excluded it, to keep it from the other sinks

@@ -11,8 +11,6 @@ import (
 	"github.com/walrelay/walrelay/pkg/change"
 	"github.com/walrelay/walrelay/pkg/internal/state"
 	"github.com/walrelay/walrelay/pkg/relay/internal/catalog"
-	"github.com/walrelay/walrelay/pkg/relay/internal/trigger"
-	"github.com/walrelay/walrelay/pkg/sinks"
 )
 
 // ErrGap means that changes may have been missed. See AcceptGap.
@@ -53,21 +51,6 @@ func (r *Relay) refuse(ctx context.Context, gap *gapError) error {
 	return errors.Join(gap, err)
 }
 
-// resync accepts a gap unasked, if it is in this pipeline's own slot or
-// publication. Any other may well be a wrong setting, and is the user's to judge.
-func (r *Relay) resync(ctx context.Context, gap *gapError) (resynced bool, err error) {
-	checkpoint, err := r.store.CheckpointIfAny(ctx)
-	if err != nil || gap.foreign || checkpoint.Source != nil && !r.sameSettings(checkpoint.Source) {
-		return false, err
-	}
-	r.log.Warn("changes may have been missed; starting afresh with a backfill", "cause", gap.Cause)
-	return true, r.startHistory(ctx, gap.Gap)
-}
-
-func (r *Relay) sameSettings(was *state.Source) bool {
-	return was.Kind == string(r.config.Source) && (r.config.Source != PGOutput || was.Publications[r.config.Publication] != 0)
-}
-
 // target tells a gap that these settings met from one that a mistyped setting
 // did, which must never cost the pipeline its slot.
 func (r *Relay) target(ctx context.Context) (string, error) {
@@ -98,29 +81,36 @@ func (s *session) checkContinuity(ctx context.Context, checkpoint state.Checkpoi
 		return err
 	}
 
-	if gap := checkpoint.Gap; gap != nil && gap.Lasting {
-		return &gapError{Gap: *gap}
-	}
 	furthest := checkpoint.LSN
 	for _, cursor := range checkpoint.Cursors {
 		furthest = max(furthest, cursor.Passed.Commit)
 	}
-	if err := s.checkNotRewound(ctx, before.Timeline, furthest); err != nil {
-		return err
+	return s.checkNotRewound(ctx, before.Timeline, furthest)
+}
+
+// checkMemory sees what the store cannot if it is in the source, and went back in time with it.
+// What one relay has seen this way binds the others.
+func (s *session) checkMemory(ctx context.Context, checkpoint state.Checkpoint) error {
+	if gap := checkpoint.Gap; gap != nil && gap.Lasting {
+		return &gapError{Gap: *gap, foreign: checkpoint.Source == nil}
 	}
-	err := s.checkMemory(ctx, checkpoint)
+	err := s.compareWithPrevious(ctx, checkpoint)
 	if gap, ok := errors.AsType[*gapError](err); ok {
 		gap.Lasting = true
 	}
 	return err
 }
 
-// checkMemory sees what the store cannot if it is in the source, and went back in time with it.
-func (s *session) checkMemory(ctx context.Context, checkpoint state.Checkpoint) error {
+func (s *session) compareWithPrevious(ctx context.Context, checkpoint state.Checkpoint) error {
 	last := s.previous
-	if last == nil || last.history != checkpoint.History {
+	switch {
+	case last == nil:
 		return nil
-	} else if last.identity.Timeline == s.identity.Timeline && checkpoint.LSN < last.saved.LSN {
+	case checkpoint.Source == nil && !checkpoint.AfterGap:
+		return newForeignGap("the checkpoint has vanished: the database or the state store was replaced")
+	case last.history != checkpoint.History:
+		return nil
+	case last.identity.Timeline == s.identity.Timeline && checkpoint.LSN < last.saved.LSN:
 		return newGap(false, "the checkpoint has gone back from %s to %s: the state store was restored from a backup", last.saved.LSN, checkpoint.LSN)
 	}
 	var furthest change.LSN
@@ -147,6 +137,14 @@ func (s *session) checkNotRewound(ctx context.Context, timeline int32, furthest 
 	return err
 }
 
+func (s *session) checkNotAhead(checkpoint state.Checkpoint, slot *catalog.Slot) error {
+	if checkpoint.Source != nil && slot.Confirmed > checkpoint.LSN {
+		return newGap(false, "slot %q is at %s, ahead of the checkpoint at %s: it was recreated, advanced or read by something else",
+			s.config.Slot, slot.Confirmed, checkpoint.LSN)
+	}
+	return nil
+}
+
 func checkPublications(before, now map[string]uint32) error {
 	for _, name := range slices.Sorted(maps.Keys(before)) {
 		if now[name] != before[name] {
@@ -154,83 +152,4 @@ func checkPublications(before, now map[string]uint32) error {
 		}
 	}
 	return nil
-}
-
-// stdoutName is the one sink that may come and go.
-const stdoutName = "stdout"
-
-// checkSinks refuses to move the slot past what a missing sink has yet to get.
-func (r *Relay) checkSinks(checkpoint state.Checkpoint) error {
-	for _, name := range slices.Sorted(maps.Keys(checkpoint.Cursors)) {
-		if name != stdoutName && r.laneNamed(name) == nil {
-			return sinks.Fatal(&MissingSinkError{Sink: name})
-		}
-	}
-	return nil
-}
-
-// Forget deletes a sink's cursor, so that the pipeline may run without it.
-func (r *Relay) Forget(ctx context.Context, sink string) error {
-	checkpoint, err := r.store.CheckpointIfAny(ctx)
-	if err != nil {
-		return err
-	}
-	if _, known := checkpoint.Cursors[sink]; !known {
-		return fmt.Errorf("slot %q has no cursor for a sink named %q; it has %q",
-			r.config.Slot, sink, slices.Sorted(maps.Keys(checkpoint.Cursors)))
-	}
-	return r.store.ForgetSink(ctx, sink)
-}
-
-// AcceptGap gives up the changes that the relay has reported missing, and
-// returns the reports. After an ErrGap the next Run starts a new history, on a
-// new slot if the old one is of no more use. With no gap it changes nothing.
-func (r *Relay) AcceptGap(ctx context.Context) (accepted []string, err error) {
-	checkpoint, err := r.store.CheckpointIfAny(ctx)
-	if err != nil || checkpoint.History == "" {
-		return nil, err
-	}
-	if checkpoint.Gap != nil {
-		target, err := r.target(ctx)
-		if err == nil && target == checkpoint.Gap.Target {
-			accepted, err = []string{checkpoint.Gap.Cause}, r.startHistory(ctx, *checkpoint.Gap)
-		}
-		if err != nil {
-			return nil, err
-		}
-	}
-	gaps, err := r.store.TableGaps(ctx)
-	for _, gap := range gaps {
-		if err := r.store.ClearTableGap(ctx, gap.Table); err != nil {
-			return accepted, err
-		}
-		accepted = append(accepted, fmt.Sprintf("table %s %s", gap.Table, gap.Cause))
-	}
-	return accepted, err
-}
-
-func (r *Relay) startHistory(ctx context.Context, gap state.Gap) error {
-	switch slot, err := r.slot(ctx); {
-	case err != nil:
-		return err
-	case slot != nil && slot.Active:
-		return r.errInUse(slot, "stop what is reading it first")
-	}
-	var err error
-	if r.capture != nil {
-		err = r.restartLog(ctx)
-	} else if gap.EndsSlot {
-		err = r.newCatalog().DropSlot(ctx, r.config.Slot)
-	}
-	if err != nil {
-		return err
-	}
-	return r.store.StartHistory(ctx)
-}
-
-func (r *Relay) errInUse(slot *catalog.Slot, remedy string) error {
-	if r.capture != nil {
-		return fmt.Errorf("a relay is reading the log: %s, or wait %s if it was killed", remedy, trigger.Lease)
-	}
-	return fmt.Errorf("slot %q is in use by server process %d: %s", r.config.Slot, slot.HolderPID, remedy)
 }

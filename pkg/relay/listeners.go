@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"math"
 	"slices"
 	"time"
@@ -16,19 +15,6 @@ import (
 	"github.com/walrelay/walrelay/pkg/relay/internal/trigger"
 	"github.com/walrelay/walrelay/pkg/sinks"
 )
-
-// MissingSinkError means that changes are waiting for a destination that is not in the Config.
-type MissingSinkError struct {
-	// Sink is its name, if it has a cursor. Otherwise Listener is that of a listener with events.
-	Sink, Listener string
-}
-
-func (e *MissingSinkError) Error() string {
-	if e.Sink == "" {
-		return fmt.Sprintf("listener %s has events in the log but is not in the settings: restore it", e.Listener)
-	}
-	return fmt.Sprintf("sink %s has a cursor but is not in the settings, and would miss changes: restore its settings, or run `relay forget %[1]s`", e.Sink)
-}
 
 func (r *Relay) listeners() []*destination {
 	return slices.DeleteFunc(slices.Clone(r.lanes), func(d *destination) bool { return d.listener == nil })
@@ -71,7 +57,7 @@ type ListenerQueue struct {
 // ListenerQueues reads each listener's from the databases.
 func (r *Relay) ListenerQueues(ctx context.Context) (queues []ListenerQueue, err error) {
 	if r.capture == nil {
-		return nil, ErrNoTriggers
+		return nil, errNoTriggers
 	}
 	checkpoint, err := r.listenerCheckpoint(ctx)
 	if err != nil {
@@ -124,7 +110,7 @@ type ListenerEvent struct {
 // ListenerEvents lists up to limit of them, by id.
 func (r *Relay) ListenerEvents(ctx context.Context, f ListenerFilter, limit int) (events []ListenerEvent, err error) {
 	if r.capture == nil {
-		return nil, ErrNoTriggers
+		return nil, errNoTriggers
 	}
 	checkpoint, err := r.listenerCheckpoint(ctx)
 	if err != nil {
@@ -154,7 +140,7 @@ func (r *Relay) ListenerEvents(ctx context.Context, f ListenerFilter, limit int)
 // now. It works a thousand at a time, and tells progress how many each round had.
 func (r *Relay) Requeue(ctx context.Context, f ListenerFilter, progress func(int)) error {
 	if r.capture == nil {
-		return ErrNoTriggers
+		return errNoTriggers
 	}
 	const round = 1000
 	_, err := r.listenerCheckpoint(ctx)

@@ -90,7 +90,9 @@ func (r *Relay) repairLateWrites(ctx context.Context) error {
 		return nil
 	}
 	t := &r.previous.tenure
-	if err := t.ask(ctx); err != nil {
+	if checkpoint, err := r.store.CheckpointIfAny(ctx); err != nil || checkpoint.Source == nil {
+		return err // with no checkpoint, a gap is next
+	} else if err := t.ask(ctx); err != nil {
 		return err
 	}
 	for of, at := range t.written {

@@ -39,8 +39,8 @@ type Refusal = trigger.Refusal
 // TriggerStep is one difference between the triggers and the settings.
 type TriggerStep = trigger.Step
 
-// ErrNoTriggers is the error of what only the source Trigger has.
-var ErrNoTriggers = errors.New("this is for trigger capture: set CDC_SOURCE=trigger, or give a listeners file with -f")
+// errNoTriggers is the error of what only the source Trigger has.
+var errNoTriggers = errors.New("this is for trigger capture: set CDC_SOURCE=trigger, or give a listeners file with -f")
 
 func (t Triggers) withDefaults(slot string) Triggers {
 	const week = 7 * 24 * time.Hour
@@ -90,7 +90,7 @@ func (r *Relay) LogSchema() string { return r.config.Triggers.Schema }
 // LogVersion returns the version of the log's tables, which is 0 before Bootstrap, and the one that this relay needs.
 func (r *Relay) LogVersion(ctx context.Context) (applied, expected int, err error) {
 	if r.capture == nil {
-		return 0, 0, ErrNoTriggers
+		return 0, 0, errNoTriggers
 	}
 	log, err := r.capture.State(ctx)
 	if err != nil {
@@ -104,7 +104,7 @@ func (r *Relay) LogVersion(ctx context.Context) (applied, expected int, err erro
 // Bootstrap creates the log, its partitions and the state store. It installs no trigger.
 func (r *Relay) Bootstrap(ctx context.Context) error {
 	if r.capture == nil {
-		return ErrNoTriggers
+		return errNoTriggers
 	}
 	if err := r.capture.Bootstrap(ctx); err != nil {
 		return err
@@ -118,7 +118,7 @@ func (r *Relay) Bootstrap(ctx context.Context) error {
 // Plan lists what Apply would do.
 func (r *Relay) Plan(ctx context.Context) ([]TriggerStep, error) {
 	if r.capture == nil {
-		return nil, ErrNoTriggers
+		return nil, errNoTriggers
 	}
 	return r.capture.Plan(ctx, r.wanted())
 }
@@ -128,7 +128,7 @@ func (r *Relay) Plan(ctx context.Context) ([]TriggerStep, error) {
 // mayDrop first, and changes nothing if that says no.
 func (r *Relay) Apply(ctx context.Context, lockWait time.Duration, mayDrop func([]TriggerStep) bool) ([]TriggerStep, error) {
 	if r.capture == nil {
-		return nil, ErrNoTriggers
+		return nil, errNoTriggers
 	}
 	return r.capture.Apply(ctx, r.wanted(), lockWait, func(steps []TriggerStep) ([]TriggerStep, error) {
 		drops := slices.DeleteFunc(slices.Clone(steps), func(step TriggerStep) bool { return step.Action != trigger.Drop })
@@ -151,7 +151,7 @@ func summarize(steps []TriggerStep) string {
 // a new one, whose name may be "". It counts the default partition's rows before and after.
 func (r *Relay) RepairDefaultPartition(ctx context.Context, name string, from, to time.Time) (before, after int64, err error) {
 	if r.capture == nil {
-		return 0, 0, ErrNoTriggers
+		return 0, 0, errNoTriggers
 	}
 	return r.capture.Repair(ctx, name, from, to)
 }

@@ -20,7 +20,6 @@ import (
 
 // acquireLog is acquire for the source Trigger, where a lease takes the slot's place.
 func (s *session) acquireLog(ctx context.Context) (err error) {
-
 	fresh := !s.verified
 	if fresh {
 		if err := s.verifyTriggers(ctx); err != nil {
@@ -30,6 +29,9 @@ func (s *session) acquireLog(ctx context.Context) (err error) {
 	checkpoint, err := s.store.CheckpointIfAny(ctx)
 	if err == nil {
 		err = s.checkLog(ctx, checkpoint)
+	}
+	if err == nil {
+		err = s.checkMemory(ctx, checkpoint)
 	}
 	if err == nil {
 		err = s.checkRules(ctx)

@@ -83,7 +83,7 @@ const (
 	IndexedDocuments
 )
 
-// Inspector is a document sink that can be verified. It must also take a DELETE
+// Inspector is what every document sink must be, so that it can be verified and repaired. It must also take a DELETE
 // without Old, whose Payload is a document's id.
 //
 // Where a method takes a table, that is the message of its TRUNCATE.

@@ -1,18 +1,11 @@
-// Package state describes the state store, a PostgreSQL schema that holds all
-// that must outlast a relay: its migrations, and the records that users see.
+// Package state has the records that users see of the state store, a PostgreSQL
+// schema that holds all that must outlast a relay.
 package state
 
 import (
 	"context"
-	"embed"
 	"time"
 )
-
-// Migrations has the files migrations/*.sql. One's version is its place in name
-// order, and a released one never changes.
-//
-//go:embed migrations/*.sql
-var Migrations embed.FS
 
 // StageLifetime is how long a staged chunk waits for the relay.
 const StageLifetime = 10 * time.Minute

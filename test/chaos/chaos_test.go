@@ -44,6 +44,7 @@ func TestCampaign(t *testing.T) {
 	}
 	c.checkEvents()
 	c.checkMasks()
+	c.checkVerifyAgrees()
 	c.checkGapIsRefused()
 	t.Logf("%d rounds; faults: %v", rounds, c.counts)
 }

@@ -25,10 +25,10 @@ func (w *world) mark() string {
 func (w *world) sinksHave(version string) map[string]func() bool {
 	mark := `"v":` + version
 	holds := func(texts ...string) bool {
-		return slices.ContainsFunc(texts[max(0, len(texts)-20000):], func(text string) bool { return strings.Contains(text, mark) })
+		return slices.ContainsFunc(texts[max(0, len(texts)-3000):], func(text string) bool { return strings.Contains(text, mark) })
 	}
 	return map[string]func() bool{
-		"Redis":   func() bool { return holds(fmt.Sprint(w.streams.Do("XREVRANGE", stream, "+", "-", "COUNT", 20000))) },
+		"Redis":   func() bool { return holds(fmt.Sprint(w.streams.Do("XREVRANGE", stream, "+", "-", "COUNT", 3000))) },
 		"webhook": func() bool { return holds(w.receiver.Accepted()...) },
 		"RedisJSON": func() bool {
 			return holds(fmt.Sprint(w.documents.Client.Do(w.t.Context(), "JSON.GET", stream+":0").Val()))
@@ -38,7 +38,7 @@ func (w *world) sinksHave(version string) map[string]func() bool {
 			w.search.Call("GET", "/indexes/items/documents/0", nil, &document)
 			return holds(string(document))
 		},
-		"NATS": func() bool { return holds(w.nats.Last("GTC", 5000)...) },
+		"NATS": func() bool { return holds(w.nats.Last("GTC", 3000)...) },
 	}
 }
 
@@ -51,6 +51,11 @@ func (w *world) checkIsolation(faults []fault) {
 		}
 		delete(others, f.target)
 	}
+	w.mark()
+	for range 40 { // more than a lane's queue holds
+		w.pg.Exec(`UPDATE items SET v = nextval('versions'), body = repeat(md5(random()::text), 6000) WHERE id = 0`)
+	}
+	w.pg.Exec(`UPDATE items SET v = nextval('versions'), body = NULL WHERE id = 0`)
 	version := w.mark()
 	for sink, has := range w.sinksHave(version) {
 		w.await("promise 6: "+sink+" going on while another sink is down", func() bool {
@@ -74,6 +79,7 @@ func (w *world) converge() {
 		w.t.Errorf("verify found drift:\n%s", w.verifier.Stdout.String())
 	}
 	w.verifier = nil
+	w.startJob("dlq-handler list --json").Wait() // for checkMasks
 	testserver.Await(w.t, func() error {
 		w.await("the backfills done", func() bool { return w.startJob("backfill-job").Wait() == 0 })
 		for sink, has := range w.sinksHave(w.mark()) {
@@ -103,7 +109,7 @@ func (w *world) compareDocuments() error {
 // checkRelays needs both to be running, in bounded memory. No fault here is a reason to exit.
 func (w *world) checkRelays() {
 	for _, relay := range w.relays {
-		if log := relay.Stderr.String(); relay.Exited() && relay.Wait() > 0 {
+		if log := relay.Stderr.String(); relay != w.stopped && relay.Exited() {
 			w.t.Fatalf("a relay gave up: %s", log[max(0, len(log)-600):])
 		}
 		status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", relay.PID())) // there is none but on Linux
@@ -122,10 +128,19 @@ func (w *world) checkMasks() {
 	for _, process := range w.everyProcess {
 		texts = append(texts, process.Stdout.String(), process.Stderr.String())
 	}
+	if !slices.ContainsFunc(texts, func(text string) bool { return strings.Contains(text, `"NewData":{"id"`) }) {
+		w.t.Errorf("no dead letter was ever listed")
+	}
 	for _, text := range texts {
 		if at := strings.Index(text, clearText); at >= 0 {
 			w.t.Errorf("promise 7: a masked value is in %q", text[max(0, at-200):at+len(clearText)])
 		}
+	}
+}
+
+func (w *world) checkVerifyAgrees() {
+	if job := w.startJob("backfill-job verify"); job.Wait() != 0 {
+		w.t.Errorf("verify failed on a quiet pipeline:\n%s%s", job.Stdout.String(), job.Stderr.String())
 	}
 }
 

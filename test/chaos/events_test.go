@@ -118,7 +118,15 @@ func (w *world) checkEvents() {
 				w.t.Fatalf("promises 1 and 3: in %s, row %d goes on %.60s, and in the source %.60s", sink, id, fmt.Sprint(got[id][at:]), fmt.Sprint(truth[id][at:]))
 			}
 		}
-		if staleRead != nil {
+		unread := maps.Clone(w.initial)
+		for _, e := range events {
+			if e.Op == "READ" && e.V == unread[e.ID] {
+				delete(unread, e.ID)
+			}
+		}
+		if len(unread) > 0 {
+			w.t.Fatalf("promise 1: %s never got %d of the first rows", sink, len(unread))
+		} else if staleRead != nil {
 			w.t.Fatalf("promise 3: in %s, %v", sink, staleRead)
 		}
 		w.t.Logf("%s has all %d changes, %d READs and %d repeats", sink, len(audit), len(events)-len(audit), len(payloads[sink])-len(events))

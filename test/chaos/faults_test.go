@@ -76,7 +76,8 @@ func stopRelay(signal syscall.Signal) func(*campaign) func() {
 		i := c.streaming()
 		c.burst()
 		c.linger(300 * time.Millisecond)
-		if code := c.relays[i].Stop(signal); signal == syscall.SIGTERM && code != 0 {
+		c.stopped = c.relays[i]
+		if code := c.stopped.Stop(signal); signal == syscall.SIGTERM && code != 0 {
 			c.t.Errorf("the relay exited with %d on SIGTERM", code)
 		}
 		return func() { c.startRelay(i) }

@@ -45,6 +45,8 @@ type world struct {
 	receiverDown              atomic.Bool
 
 	relays [2]*harness.Relay
+	// stopped is the last one that a fault ended.
+	stopped *harness.Relay
 	// verifier is the round's, if it has one.
 	verifier *testserver.Process
 	// woken holds the number of a relay from its SIGCONT to the end of the round, and fromWoken what it posted then.

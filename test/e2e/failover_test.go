@@ -65,8 +65,13 @@ func TestFailoverToAStandbyThatWasBehindIsRefused(t *testing.T) {
 
 	p.pg = standby
 	p.pg.Start()
+	relay.Signal(syscall.SIGSTOP)
 	p.pg.Exec(`SELECT pg_promote()`)
+	unaware := p.start()
+	relay.Signal(syscall.SIGCONT)
 	p.requireRefusal(relay, "does not contain the checkpoint")
+	p.requireRefusal(unaware, "does not contain the checkpoint")
+	p.awaitSlotFree()
 	p.requireRefusal(p.launch(), "does not contain the checkpoint")
 	p.run(0, "relay accept-gap")
 	p.start()
@@ -123,4 +128,18 @@ func TestRelayForgetsItsOwnProgressOnceAnotherHasHadATurn(t *testing.T) {
 	unlock(`SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = 'walrelay'; UPDATE walrelay.pipelines SET term = term + 1`)
 	first.Signal(syscall.SIGCONT)
 	testserver.Until(t, "the replay", func() bool { return len(receiver.Accepted()) == 2 })
+}
+
+func TestRelayRefusesWhenItsCheckpointVanishesUnderIt(t *testing.T) {
+	p := newPipeline(t)
+	p.set("REDIS_URL", "")
+	p.addRedisJSON()
+	relay := p.start()
+	p.insert(1, 1)
+	p.settle()
+	p.pg.Exec(`DROP SCHEMA walrelay CASCADE; SELECT pg_terminate_backend(active_pid) FROM pg_replication_slots`)
+	p.requireRefusal(relay, "the checkpoint has vanished")
+	p.requireRefusal(p.launch(), "the checkpoint has vanished")
+	p.run(0, "relay accept-gap")
+	p.start()
 }

@@ -29,10 +29,11 @@ type TableGap struct {
 }
 
 // RecordGap notes why a relay refuses to stream, until one does. It needs
-// no term of its own: a refusing relay must not fence a healthy one.
+// no term of its own: a refusing relay must not fence a healthy one. After a lasting gap none is.
 func (s *Store) RecordGap(ctx context.Context, gap Gap) error {
 	return explain("record the gap", s.exec(ctx,
-		`INSERT INTO walrelay.pipelines AS p (name, gap) VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET gap = coalesce(`+lastingGap+`, $2)`, gap))
+		`INSERT INTO walrelay.pipelines AS p (name, gap) VALUES ($1, $2) ON CONFLICT (name) DO UPDATE
+			SET gap = coalesce(`+lastingGap+`, $2), term = p.term + $3::bool::int`, gap, gap.Lasting))
 }
 
 // StartHistory drops the checkpoint and cursors, and fences any running relay.

@@ -3,6 +3,7 @@ package state
 import (
 	"cmp"
 	"context"
+	"embed"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -16,6 +17,11 @@ import (
 
 // ErrNewerStore means that a later release has migrated the store.
 var ErrNewerStore = errors.New("the state store was written by a newer version of walrelay")
+
+// A migration's version is its place in name order, and a released one never changes.
+//
+//go:embed migrations/*.sql
+var migrations embed.FS
 
 // migrationFiles lists the migrations in order. The pattern is valid, and they are embedded.
 var migrationFiles, _ = fs.Glob(migrations, "migrations/*.sql")

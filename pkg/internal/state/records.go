@@ -22,5 +22,3 @@ const (
 
 	StageLifetime = public.StageLifetime
 )
-
-var migrations = public.Migrations

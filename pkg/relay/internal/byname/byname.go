@@ -10,6 +10,7 @@ import (
 	"github.com/walrelay/walrelay/pkg/change"
 	"github.com/walrelay/walrelay/pkg/internal/postgres"
 	"github.com/walrelay/walrelay/pkg/relay/internal/catalog"
+	"github.com/walrelay/walrelay/pkg/relay/internal/source"
 )
 
 // Catalog supplies what the messages leave out.
@@ -151,5 +152,5 @@ func (rel *relation) settleOld(m *Message, event *change.Event) {
 			}
 		}
 	}
-	event.CompleteFromOld()
+	source.CompleteFromOld(event)
 }

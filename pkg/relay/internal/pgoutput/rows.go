@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/walrelay/walrelay/pkg/change"
+	"github.com/walrelay/walrelay/pkg/relay/internal/source"
 )
 
 var errTruncated = errors.New("the message ends early")
@@ -46,7 +47,7 @@ func (r *relation) parseRows(f *fields, event *change.Event) error {
 		return err
 	}
 	event.New = r.new
-	event.CompleteFromOld()
+	source.CompleteFromOld(event)
 	return nil
 }
 

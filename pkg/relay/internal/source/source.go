@@ -90,3 +90,13 @@ func Restartable(commit change.LSN) bool { return commit%8 == 0 }
 
 // After returns a restart point for when the transaction at commit is over.
 func After(commit change.LSN) change.LSN { return (commit + 7) &^ 7 }
+
+// CompleteFromOld gives New the unchanged TOAST values that Old has. Such a
+// value is never NULL, so the old row has it or does not know.
+func CompleteFromOld(e *change.Event) {
+	for i := range min(len(e.Old), len(e.New)) {
+		if e.New[i].State == change.Absent && e.Old[i].State == change.Present {
+			e.New[i] = e.Old[i]
+		}
+	}
+}
