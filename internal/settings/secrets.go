@@ -1,7 +1,6 @@
 package settings
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -29,16 +28,14 @@ func FetchSecrets(variables map[string]string, fetch func(ctx context.Context, a
 	defer cancel()
 	for _, name := range fetchable() {
 		var err error
-		if arn := variables[name+arnSuffix]; arn == "" {
-			continue
-		} else if name == "PGPASSWORD" { // the driver looks in the real environment
-			var password string
-			password, err = fetch(ctx, arn)
-			err = cmp.Or(err, os.Setenv(name, password))
-		} else if variables[name]+variables[name+"_FILE"] != "" {
+		switch arn := variables[name+arnSuffix]; {
+		case arn == "":
+		case variables[name]+variables[name+"_FILE"] != "":
 			err = fmt.Errorf("%s or its file is set too: keep one of them", name)
-		} else {
-			variables[name], err = fetch(ctx, arn)
+		default:
+			if variables[name], err = fetch(ctx, arn); err == nil && name == "PGPASSWORD" { // the driver looks in the real environment
+				err = os.Setenv(name, variables[name])
+			}
 		}
 		if err != nil {
 			problems = errors.Join(problems, fmt.Errorf("%s%s: %w", name, arnSuffix, err))

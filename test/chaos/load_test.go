@@ -108,10 +108,11 @@ func (w *world) startLoad(seed uint64) (stop func()) {
 		writers.Go(func() { w.write(ctx, rand.New(rand.NewPCG(seed, i))) })
 	}
 	w.startJob("dlq-handler retry --all")
-	if seed%3 == 0 {
+	switch seed % 3 {
+	case 0:
 		w.startJob("backfill-job --all")
 		w.startJob("backfill-job")
-	} else if seed%3 == 1 {
+	case 1:
 		w.verifier = w.startJob("backfill-job verify")
 	}
 	return func() {

@@ -43,7 +43,7 @@ func (c *commands) xadds(entries []entry) []redis.Cmder {
 // stop at a failed entry, so it runs only once nothing is left that could fail one.
 func (a *appender) appendInBulk(ctx context.Context, client *redis.Client) (written int, err error) {
 	conn := client.Conn()
-	defer conn.Close()
+	defer func() { _ = conn.Close() }()
 	c := &a.call
 	a.start(c, "", a.position)
 	for i := range a.entries {

@@ -76,7 +76,7 @@ func TestClaimCancelsATransactionThatIsOnItsWay(t *testing.T) {
 	server := testserver.NewRedis(t)
 	old := claimed(t, Config{URL: server.URL}, 1)
 	conn := server.Client.Conn()
-	defer conn.Close()
+	defer func() { _ = conn.Close() }()
 	testserver.Must(t, old.watch(t.Context(), conn, []string{stream}))
 	claimed(t, Config{URL: server.URL}, 1) // the same term: a retry after a timeout
 	late := conn.TxPipeline()
