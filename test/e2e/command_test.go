@@ -25,7 +25,7 @@ func printed(t *testing.T, relay *harness.Relay) (events []harness.Event) {
 }
 
 func TestHelpAndVersionNeedNoSettings(t *testing.T) {
-	p := &pipeline{t: t}
+	p := &pipeline{t: t, programs: programs}
 	require.Contains(t, p.run(0, "relay --help"), "DATABASE_URL", "forget", "run")
 	require.Contains(t, p.run(0, "relay --version"), "relay ")
 	require.Contains(t, p.run(1, "relay run"), "DATABASE_URL: is required")

@@ -26,7 +26,7 @@ type noty struct {
 
 func newNoty(t *testing.T) *noty {
 	t.Parallel()
-	p := &pipeline{t: t, pg: testserver.NewPostgres(t, "wal_level = replica")}
+	p := &pipeline{t: t, programs: programs, pg: testserver.NewPostgres(t, "wal_level = replica")}
 	n := &noty{pipeline: p, receiver: testserver.NewReceiver(t), file: filepath.Join(t.TempDir(), "listeners.yaml")}
 	p.pg.Exec(`CREATE TABLE orders (id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY, customer text NOT NULL, total_cents integer NOT NULL, status text)`)
 	p.env = harness.Env{"DATABASE_URL": p.pg.URL, "HOOK": n.receiver.URL, "CDC_SLOT_RETRY_INTERVAL": "100ms"}

@@ -74,7 +74,7 @@ func TestJetStreamGetsEveryCopiedRowUnderAValidSubject(t *testing.T) {
 }
 
 func TestValidateNeedsNoDatabase(t *testing.T) {
-	p := &pipeline{t: t, env: map[string]string{"SINK_CONFIG": "outbox: {table: outbox}"}}
+	p := &pipeline{t: t, programs: programs, env: map[string]string{"SINK_CONFIG": "outbox: {table: outbox}"}}
 	require.Contains(t, p.run(0, "relay validate"), "valid")
 	p.set("SINK_CONFIG", "nats:\n  sinc_all: true\n  transform: {filter: 'x'}", "HTTP_PORT", "x",
 		"REDIS_URL", "redis://:hunter2@host:port", "NATS_URL", "nats://hunter2@[", "WEBHOOK_URL", "hunter2", "MEILISEARCH_URL", "hunter2")
