@@ -98,11 +98,12 @@ func TestAdoptedSlotBackfillsOnlyWhatGTCLeftUnfinished(t *testing.T) {
 func TestJobsShareTablesWithAnyKey(t *testing.T) {
 	p := newBackfill(t)
 	nats, receiver := p.addNATS(), p.addWebhook()
+	collation := p.pg.Text(`SELECT max(collname)::text FROM pg_collation WHERE collname IN ('C', 'en-x-icu')`) // some builds lack ICU
 	p.pg.Exec(`
 		CREATE TYPE size AS ENUM ('small', 'medium', 'large');
 		CREATE SCHEMA extensions; CREATE EXTENSION citext SCHEMA extensions;
 		CREATE TABLE uuids AS SELECT md5(g::text)::uuid AS k FROM generate_series(1, 600) g; ALTER TABLE uuids ADD PRIMARY KEY (k);
-		CREATE TABLE words (k text COLLATE "en-x-icu" PRIMARY KEY); CREATE TABLE folded (k extensions.citext PRIMARY KEY);
+		CREATE TABLE words (k text COLLATE "` + collation + `" PRIMARY KEY); CREATE TABLE folded (k extensions.citext PRIMARY KEY);
 		INSERT INTO words SELECT (ARRAY['a', 'B', 'É', '''\', 'z'])[g % 5 + 1] || g FROM generate_series(1, 600) g;
 		INSERT INTO folded TABLE words;
 		CREATE TABLE pairs (n int, s size, PRIMARY KEY (s, n)) PARTITION BY LIST (s);
