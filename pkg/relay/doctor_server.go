@@ -126,7 +126,7 @@ func (d *diagnosis) checkSlots(ctx context.Context) {
 	}
 	if err == nil && d.checkpoint.Source != nil && d.conn != nil {
 		d.identify(d.publications)
-		err = cmp.Or(d.checkContinuity(ctx, d.checkpoint, slot), d.checkMemory(ctx, d.checkpoint))
+		err = cmp.Or(d.checkContinuity(ctx, d.checkpoint, slot), checkNoLastingGap(d.checkpoint))
 	}
 	if err == nil && slot != nil {
 		err = cmp.Or(d.checkSlot(slot), d.checkNotAhead(d.checkpoint, slot))

@@ -91,14 +91,21 @@ func (s *session) checkContinuity(ctx context.Context, checkpoint state.Checkpoi
 // checkMemory sees what the store cannot if it is in the source, and went back in time with it.
 // What one relay has seen this way binds the others.
 func (s *session) checkMemory(ctx context.Context, checkpoint state.Checkpoint) error {
-	if gap := checkpoint.Gap; gap != nil && gap.Lasting {
-		return &gapError{Gap: *gap, foreign: checkpoint.Source == nil}
+	if err := checkNoLastingGap(checkpoint); err != nil {
+		return err
 	}
 	err := s.compareWithPrevious(ctx, checkpoint)
 	if gap, ok := errors.AsType[*gapError](err); ok {
 		gap.Lasting = true
 	}
 	return err
+}
+
+func checkNoLastingGap(checkpoint state.Checkpoint) error {
+	if gap := checkpoint.Gap; gap != nil && gap.Lasting {
+		return &gapError{Gap: *gap, foreign: checkpoint.Source == nil}
+	}
+	return nil
 }
 
 func (s *session) compareWithPrevious(ctx context.Context, checkpoint state.Checkpoint) error {
