@@ -39,7 +39,7 @@ func backfill(b *bench) {
 		f := newBackfiller(b, l)
 		began, job, peak := time.Now(), f.startJob(b), 0.0
 		for ; !job.Exited(); time.Sleep(10 * time.Millisecond) {
-			peak = max(peak, peakMemory(job.PID()))
+			peak = max(peak, job.PeakMiB())
 		}
 		figures.record(rate, float64(l.rows)/time.Since(began).Seconds())
 		if job.Wait() != 0 {

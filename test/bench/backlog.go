@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"strings"
 	"syscall"
 	"time"
 
@@ -119,18 +118,9 @@ func awaitDelivered(relay *harness.Relay, sink string, events int) {
 
 // stopAndWeigh returns the process's peak resident memory, in MiB.
 func stopAndWeigh(b *bench, relay *harness.Relay) float64 {
-	peak := peakMemory(relay.PID())
+	peak := relay.PeakMiB()
 	if code := relay.Stop(syscall.SIGTERM); code != 0 {
 		b.Fatalf("the relay exited with %d:\n%s", code, relay.Stderr.String())
 	}
 	return peak
-}
-
-// peakMemory is 0 for a process that has ended, and without Linux's /proc.
-func peakMemory(pid int) float64 {
-	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
-	_, rest, _ := strings.Cut(string(status), "VmHWM:")
-	var kibibytes float64
-	_, _ = fmt.Sscan(rest, &kibibytes)
-	return kibibytes / 1024
 }

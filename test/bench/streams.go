@@ -54,7 +54,7 @@ func redisDown(b *bench) {
 		server.Kill()
 		relay := b.programs.StartRelay(b, l.env(b, "REDIS_URL", server.URL))
 		time.Sleep(10 * time.Second) // the outage
-		f.record("peak memory during the outage, MiB", peakMemory(relay.PID()))
+		f.record("peak memory during the outage, MiB", relay.PeakMiB())
 		server.Start()
 		awaitDelivered(relay, "redis-stream", l.rows)
 		f.record("peak memory after catching up, MiB", stopAndWeigh(b, relay))

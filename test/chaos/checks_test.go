@@ -5,7 +5,6 @@ package chaos
 import (
 	"encoding/json"
 	"fmt"
-	"os"
 	"reflect"
 	"slices"
 	"strings"
@@ -112,11 +111,8 @@ func (w *world) checkRelays() {
 		if log := relay.Stderr.String(); relay != w.stopped && relay.Exited() {
 			w.t.Fatalf("a relay gave up: %s", log[max(0, len(log)-600):])
 		}
-		status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", relay.PID())) // there is none but on Linux
-		_, after, _ := strings.Cut(string(status), "VmHWM:")
-		var peak int
-		if _, _ = fmt.Sscan(after, &peak); peak > 256<<10 {
-			w.t.Fatalf("promise 6: a relay has used %d MiB", peak>>10)
+		if peak := relay.PeakMiB(); peak > 256 {
+			w.t.Fatalf("promise 6: a relay has used %.0f MiB", peak)
 		}
 	}
 }
