@@ -1,5 +1,5 @@
 // Package awsapi makes the three calls that the programs have for AWS. The SDK finds
-// credentials and signs; its service clients would add half again to each program's size.
+// credentials and signs; the image has no room for its service clients.
 package awsapi
 
 import (
