@@ -50,6 +50,8 @@ const (
 	Debezium
 	// DebeziumWithSchema wraps each key and value in {"schema": ..., "payload": ...}.
 	DebeziumWithSchema
+	// CloudEvents is a CloudEvent in the JSON format, whose data is the JSON envelope.
+	CloudEvents
 )
 
 var debeziumForms = map[Format]debezium.Form{Debezium: debezium.Plain, DebeziumWithSchema: debezium.WithSchema}

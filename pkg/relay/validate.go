@@ -52,7 +52,7 @@ func (p *problems) checkDestinations(destinations []Destination) {
 	for _, d := range destinations {
 		p.require(d.Name != "" && d.Sink != nil, "a destination needs a name and a sink")
 		p.require(utf8.ValidString(d.Name), "the name of destination %q is not UTF-8", d.Name)
-		p.require(d.Format <= DebeziumWithSchema, "destination %q has no valid Format", d.Name)
+		p.require(d.Format <= CloudEvents, "destination %q has no valid Format", d.Name)
 		p.require(!names[d.Name], "two destinations are named %q", d.Name)
 		names[d.Name] = true
 		if d.Outbox != nil {
