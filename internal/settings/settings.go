@@ -100,7 +100,7 @@ type Settings struct {
 	ECSPublicIP           bool          `env:"CDC_BACKFILL_ECS_PUBLIC_IP, default=false"`
 	LambdaFunction        string        `env:"CDC_BACKFILL_LAMBDA_FUNCTION" launcher:"lambda"`
 
-	Format          string `env:"CDC_FORMAT, default=json" check:"json|protobuf|debezium|debezium-schema"`
+	Format          string `env:"CDC_FORMAT, default=json" check:"json|protobuf|debezium|debezium-schema|cloudevents"`
 	ProtobufNumeric string `env:"CDC_PROTOBUF_NUMERIC, default=double" check:"double|string"`
 
 	RequireSink    bool   `env:"CDC_REQUIRE_SINK, default=false"`

@@ -114,7 +114,7 @@ redis_json: {sync_all: true}
 		`f:8:31: write a variable as ${NAME}`,
 		`f:8:37: unknown key "sync_all"`,
 		`f:9:3: "Big" cannot name a sink: use up to 63 lower-case`,
-		`f:9:31: format: "xml" must be json, protobuf, debezium or debezium-schema`,
+		`f:9:31: format: "xml" must be json, protobuf, debezium, debezium-schema or cloudevents`,
 		`f:10:3: "outbox" cannot name a sink`,
 		`f:11:3: "listener-a" cannot name a sink`,
 		`f:12:3: "nats" cannot name a sink: it is kept for a sink of the type nats`,

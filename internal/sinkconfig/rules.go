@@ -1,6 +1,7 @@
 package sinkconfig
 
 import (
+	"maps"
 	"strings"
 
 	"github.com/goccy/go-yaml/ast"
@@ -20,7 +21,9 @@ func (p *parser) ruleKeys(kind *sinkkind.Kind, config sinkkind.Config, r *rules.
 		"numeric":    transformKeys["numeric"],
 		"timestamps": transformKeys["timestamps"],
 		"tables":     func(n ast.Node) { p.readTables(n, config, r.Tables) },
+		"include":    func(n ast.Node) { r.Include = p.readInclude(n, kind) },
 	}
+	maps.Copy(keys, p.selectionKeys(&r.Operations, &r.Updates))
 	if !kind.OnlyListed {
 		keys["sync_all"] = func(n ast.Node) { r.OnlyListed = !p.yaml.Boolean(n) }
 		keys["default_key_pattern"] = func(n ast.Node) { r.Key = sinkkind.KeyTemplate(p.yaml, n) }
@@ -51,6 +54,7 @@ func (p *parser) readTables(node ast.Node, config sinkkind.Config, tables map[st
 // tableKeys returns the keys that the tables of every kind take.
 func (p *parser) tableKeys(table *rules.Table) yamlfile.Fields {
 	keys := p.transformKeys(&table.Transform)
+	maps.Copy(keys, p.selectionKeys(&table.Operations, &table.Updates))
 	keys["new_columns"] = func(n ast.Node) { table.NewColumns = p.readNewColumns(n) }
 	keys["children"] = func(n ast.Node) { table.Children = p.yaml.Boolean(n) }
 	keys["join"] = func(n ast.Node) { table.Joins = p.readJoins(n) }

@@ -80,6 +80,7 @@ func (p *Program) openSink(described sinkconfig.Sink) (relay.Destination, error)
 		"protobuf":        Protobuf(p.Settings),
 		"debezium":        relay.Debezium,
 		"debezium-schema": relay.DebeziumWithSchema,
+		"cloudevents":     relay.CloudEvents,
 	}[described.Format]
 	sink, err := openRotating(p, "sink "+described.Name, described, func(config sinkkind.Config) (sinks.Sink, error) {
 		return config.Open(sinkkind.Pipeline{Name: p.Settings.SlotName, Format: format, Outbox: described.Outbox})

@@ -39,6 +39,7 @@ var relayPhrases = map[string]string{
 	"`OutboxColumns.Payload`":              "outbox.columns.payload",
 	"`OutboxColumns.EventType`":            "outbox.columns.event_type",
 	"unset `Outbox.DeleteDelivered`":       "remove delete_after_publish",
+	"`Rules.Updates = ChangedUpdates`":     "only_changes: true",
 	"`Destination.Rules`":                  "sink YAML",
 	"unset its `Rules.OnlyListed`":         "give it sync_all: true",
 	"unset `Rules.OnlyListed`":             "set sync_all: true",

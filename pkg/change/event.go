@@ -21,8 +21,8 @@ type Event struct {
 	// LSN locates the change's WAL record. It is neither unique nor increasing.
 	LSN LSN
 	XID uint32
-	// Group is the XID by which the event's transaction is delivered as a whole. It differs from XID only
-	// with triggers, where transactions whose changes are interleaved all go by the first of them.
+	// Group is set only with triggers, which deliver the changes of overlapping transactions interleaved. It is the
+	// XID of the first of those, and the group's events follow one another without any other between them.
 	Group      uint32
 	CommitTime time.Time
 	// Context is nil unless the application gave one earlier in the transaction. A sink gets it only if its rules include it.

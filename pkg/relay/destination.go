@@ -107,13 +107,14 @@ func (o *Outbox) forPipeline() *pipeline.Outbox {
 
 func (d Destination) forPipeline() pipeline.DestinationConfig {
 	return pipeline.DestinationConfig{
-		Name:       d.Name,
-		Sink:       d.Sink,
-		Renew:      d.Renew,
-		Rules:      d.Rules,
-		NewEncoder: d.Format.encoder(),
-		Debezium:   debeziumForms[d.Format],
-		Outbox:     d.Outbox.forPipeline(),
-		Listener:   d.Listener,
+		Name:        d.Name,
+		Sink:        d.Sink,
+		Renew:       d.Renew,
+		Rules:       d.Rules,
+		NewEncoder:  d.Format.encoder(),
+		Debezium:    debeziumForms[d.Format],
+		CloudEvents: d.Format == CloudEvents,
+		Outbox:      d.Outbox.forPipeline(),
+		Listener:    d.Listener,
 	}
 }

@@ -30,6 +30,18 @@ type Message struct {
 	Record *Record
 	// Keeping is set for a cache and for a sink of tables.
 	Keeping *Keeping
+	// Transaction is set if the sink's rules include it, except on a READ.
+	Transaction Transaction
+}
+
+// Transaction says where an event stands among those of its transaction that one sink gets.
+type Transaction struct {
+	// ID is the event's XID, or with triggers its Group.
+	ID uint32
+	// Last is set on the transaction's last event.
+	Last bool
+	// Index counts from 0.
+	Index uint64
 }
 
 // Sink is a destination for events.

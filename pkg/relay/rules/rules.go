@@ -2,6 +2,8 @@
 // done to their rows on the way.
 package rules
 
+import "github.com/walrelay/walrelay/pkg/change"
+
 // Rules are one sink's rules. The zero value sends every table as it is.
 type Rules struct {
 	// OnlyListed leaves out the tables that are not in Tables.
@@ -13,7 +15,31 @@ type Rules struct {
 	// Tables is keyed by "schema.table", or by a name in any schema. A * stands for any
 	// text, as in "tenant_*.orders". A name with a dot or a * in it may be put in double quotes.
 	Tables map[string]Table
+	// Operations and Updates are for the tables that have none of their own.
+	Operations []change.Op
+	Updates    Updates
+	// Include adds keys to each event. It is only for an event sink whose format is JSON or CloudEvents.
+	Include []Extra
 }
+
+// Updates says which of a table's updates a sink gets.
+type Updates string
+
+// The choices. AllUpdates is the default. ChangedUpdates leaves out those that changed none of the columns which the sink gets.
+const (
+	AllUpdates     Updates = "all"
+	ChangedUpdates Updates = "changed"
+)
+
+// Extra is a key that an event has only on request. docs/events.md describes each.
+type Extra string
+
+// The extra keys.
+const (
+	ChangedColumns Extra = "changed_columns"
+	Transaction    Extra = "transaction"
+	Context        Extra = "context"
+)
 
 // Table holds one table's rules.
 type Table struct {
@@ -31,6 +57,9 @@ type Table struct {
 	Joins []Join
 	// Cache is only for a sink that is a cache.
 	Cache Cache
+	// Operations, unless nil, lists the only ones to send. A table without change.Read is not backfilled.
+	Operations []change.Op
+	Updates    Updates
 }
 
 // NewColumns is the fate of a column that is added to a table.
@@ -46,7 +75,7 @@ const (
 // Transform filters rows, then removes columns, then masks what is left. Fields are computed and columns
 // are renamed last, once every transform has hidden what it hides. All of it knows columns by the table's own names.
 type Transform struct {
-	// Filter is a CEL expression over op, schema, table, new and old.
+	// Filter is a CEL expression over op, schema, table, new, old and context, which may call changed().
 	Filter string
 	// Columns, unless nil, lists the only columns to keep.
 	Columns []string

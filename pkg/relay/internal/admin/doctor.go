@@ -142,7 +142,23 @@ func (d *doctor) checkSource(ctx context.Context) (all []catalog.TableInfo, reac
 		d.list.Try(err, "rules", "the filters, masks, keys and attributes fit the tables", "correct the `Destination.Rules`")
 	}
 	d.checkJoins(ctx, diagnosis, history)
+	d.checkOldValues(ctx, diagnosis.View, history)
 	return all, true
+}
+
+func (d *doctor) checkOldValues(ctx context.Context, view source.View, history *tables.Watcher) {
+	publications, _ := d.pipeline.Source.Publications(ctx, view) // Until there are any, every table counts as streamed.
+	needs, err := d.pipeline.IdentityNeeds(ctx, history, publications)
+	if err != nil {
+		d.list.AddError(err, "old values", "mend what failed above")
+		return
+	}
+	for _, need := range needs {
+		d.list.Add(checklist.Fail, need.Table.String(), need.Problem, need.Remedy())
+	}
+	if len(needs) == 0 && d.pipeline.Destinations.UseOldValues() {
+		d.list.Pass("old values", "the replica identities have those that the rules go by")
+	}
 }
 
 func (d *doctor) connect(ctx context.Context) (diagnosis source.Diagnosis, err error) {

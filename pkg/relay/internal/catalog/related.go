@@ -11,7 +11,7 @@ import (
 	"github.com/walrelay/walrelay/pkg/internal/state"
 )
 
-// Related is a table with all that a join needs to know of it.
+// Related is a table with all that a join, or a filter on old values, needs to know of it.
 type Related struct {
 	*Reading
 	ForeignKeys []ForeignKey
@@ -22,7 +22,8 @@ type Related struct {
 	Operators map[string]string
 	// Collations has, for each column whose collation calls unlike texts equal, that collation as SQL.
 	Collations map[string]string
-	// FullIdentityHarms is set if REPLICA IDENTITY FULL could make the table's updates fail, on account of a generated column.
+	// FullIdentityHarms is set if REPLICA IDENTITY FULL could make the table's updates fail,
+	// on account of a generated column or of a publication that lists its columns.
 	FullIdentityHarms bool
 
 	// Unreadable names the columns that our role may not read.
@@ -41,12 +42,6 @@ type ForeignKey struct {
 type Index struct {
 	Columns []string
 	Unique  bool
-}
-
-// Identity lists the columns whose old values the changes of a table or a partition carry.
-type Identity struct {
-	change.TableName
-	Columns []string
 }
 
 // columnNamesIn is SQL for the names, in order, of a table's columns that have the numbers in an array.
@@ -83,7 +78,7 @@ func (c *Catalog) Related(ctx context.Context, table state.KnownTable, publicati
 					'Columns', `+columnNamesIn("indrelid", "indkey[0:indnkeyatts - 1]")+`))
 				FROM pg_index WHERE indrelid = c.oid AND indisvalid AND indpred IS NULL),
 			(
-				SELECT jsonb_agg(jsonb_build_object('Schema', nspname, 'Name', relname,
+				SELECT jsonb_agg(jsonb_build_object('Schema', nspname, 'Name', relname, 'Full', relreplident = 'f',
 					'Columns', ARRAY(SELECT attname FROM `+columns+` AND `+isIdentityColumn+`)) ORDER BY parent <> 0, relname)
 				FROM `+withDescendants("$1::oid")+` JOIN pg_class c ON c.oid = member JOIN pg_namespace n ON n.oid = relnamespace
 				WHERE parent = 0 OR $2 AND relkind = 'r'),
@@ -95,7 +90,8 @@ func (c *Catalog) Related(ctx context.Context, table state.KnownTable, publicati
 			(
 				SELECT jsonb_object_agg(attname, format('%s.%I', collnamespace::regnamespace, collname))
 				FROM pg_collation l, `+columns+` AND l.oid = attcollation AND NOT collisdeterministic),
-			current_setting('server_version_num')::int >= 180000 AND EXISTS (SELECT FROM `+columns+` AND attgenerated <> ''),
+			current_setting('server_version_num')::int >= 180000 AND EXISTS (SELECT FROM `+columns+` AND attgenerated <> '')
+				OR EXISTS (SELECT FROM pg_publication_rel p WHERE prrelid = c.oid AND to_jsonb(p) ->> 'prattrs' IS NOT NULL),
 			ARRAY(
 				SELECT attname::text FROM `+columns+`
 					AND NOT (has_schema_privilege(c.relnamespace, 'USAGE') AND has_column_privilege(c.oid, attnum, 'SELECT'))),

@@ -42,6 +42,8 @@ type Merger struct {
 	Stages []state.Stage
 	// Observe, if set, is shown each of the stream's own events.
 	Observe func(*change.Event)
+	// MayIgnore, if set, reports whether some sink that takes a table's READs may not get the changes that supersede them.
+	MayIgnore func(change.TableName) bool
 
 	// buffer holds the chunk that was decoded last.
 	buffer []byte
@@ -72,9 +74,13 @@ func (m *Merger) Change(event *change.Event) error {
 		m.Unseen.note(state.Write{XID: event.XID, Table: table})
 	}
 	for _, w := range m.windows {
-		if w.low.Table == table {
-			w.observe(event)
+		if w.low.Table != table {
+			continue
 		}
+		if w.shape == nil && w.spoiled == "" && m.MayIgnore != nil {
+			w.keepsRows = m.MayIgnore(event.Table.TableName)
+		}
+		w.observe(event)
 	}
 	return m.Writer.Change(event)
 }

@@ -61,6 +61,19 @@ func TestChangesBetweenTheMarksWin(t *testing.T) {
 	datatest.Prints(t, "rows", reads(messages), "[[3 new old] [5 old old]]")
 }
 
+func TestRowIsStillReadIfASinkMayIgnoreItsChange(t *testing.T) {
+	s := newStream(t)
+	s.merger.MayIgnore = func(change.TableName) bool { return true }
+	s.low("a", "")
+	s.commit(users, change.Update, nil, row("1", "new", "new"))
+	s.commit(users, change.Update, nil, row("1", "newer", absent))
+	s.commit(users, change.Delete, row("2", absent, absent), nil)
+	s.commit(users, change.Update, row("3", absent, absent), row("2", "moved", "moved"))
+	s.high("a", chunkOf([]string{"1", "old", "old"}, []string{"2", "old", "old"}, []string{"3", "old", "old"}))
+	messages, _ := s.drain()
+	datatest.Prints(t, "rows", reads(messages), "[[1 newer new] [2 moved moved]]")
+}
+
 func TestChunkThatIsNotProvablySafeIsRejected(t *testing.T) {
 	wider := datatest.Table(users.ID, "users", "id", "name", "bio", "age")
 	for _, c := range []struct {

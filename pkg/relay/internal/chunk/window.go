@@ -38,6 +38,9 @@ type window struct {
 	// provable is false if mustSee may lack some.
 	provable bool
 
+	// keepsRows is set if a chunk's row is to be brought up to date even if the stream has given all of it, since some sink may ignore that.
+	keepsRows bool
+
 	// shape is the table as the stream's changes have shown it, or nil if there were none.
 	shape *change.Table
 	// touched holds what those changes did, by key.
@@ -51,8 +54,8 @@ type window struct {
 
 // touch is what the changes to one key mean for the chunk's row.
 type touch struct {
-	// overlay, if set, holds newer values for a row of which the stream has
-	// given only a part. Otherwise the stream has superseded the row.
+	// overlay, if set, holds newer values for a row of which the stream has given
+	// only a part, or for any row under keepsRows. Otherwise the stream has superseded the row.
 	overlay change.Row
 	// moved means that a row without all its values took or left this key, so
 	// the chunk's row of that key may or may not be the same one.
@@ -94,13 +97,13 @@ func (w *window) record(event *change.Event) {
 	t, fresh := w.touchOf(event.New)
 	if !partial || leavesKey {
 		*t = touch{moved: partial}
-		return
+		fresh = w.keepsRows && !partial
 	}
 	if fresh {
 		t.overlay = make(change.Row, len(event.New))
 	}
 	if t.overlay == nil {
-		return // An earlier change has superseded the chunk's row.
+		return // This change or an earlier one has superseded the chunk's row.
 	}
 	for i, value := range event.New {
 		if value.State != change.Absent {

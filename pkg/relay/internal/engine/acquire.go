@@ -105,6 +105,9 @@ func (e *Engine) checkRules(ctx context.Context, view source.View) error {
 	if err := e.pipeline.RequireJoins(ctx, history); err != nil {
 		return err
 	}
+	if err := e.pipeline.RequireOldValues(ctx, view, history); err != nil {
+		return err
+	}
 	e.indexes = indexes
 	return nil
 }

@@ -83,6 +83,9 @@ func (s *session) newShift(life lifetime, w *worker, queue *feed.Queue) lane.Shi
 	if !s.engine.config.DeadLetters.Disabled {
 		shift.DeadLetters = parking{session: s, worker: w, shaper: destination.Router.NewShaper(s.watcher)}
 	}
+	if destination.Router.CountsTransactions() {
+		shift.Sift = destination.Router.NewShaper(s.watcher).Sift
+	}
 	database := s.watcher.Database(s.leader.Identity().PublicationNames())
 	overflow := overflow{session: s, worker: w, deadLetters: shift.DeadLetters}
 	shift.NewShaper = func() lane.Shaper { return destination.Router.NewShaper(s.watcher).WithJoins(database, overflow) }

@@ -167,6 +167,7 @@ func (s *session) read(ctx context.Context) error {
 		s.resync.Observe(event)
 	}
 	merger.Lanes = s.chunks
+	merger.MayIgnore = s.pipeline.Destinations.MayIgnoreNewerRow
 	merger.FromStandby = s.view.Server.InRecovery
 	merger.Stages = []state.Stage{s.pipeline.Store}
 	if stage := s.pipeline.Stage; stage != nil {

@@ -20,6 +20,9 @@ type block struct {
 	messages []sinks.Message
 	values   []change.Value
 	text     []byte
+	// context is that of the last message. contextBytes counts those that the messages keep in memory.
+	context      *change.Context
+	contextBytes int
 	// holders counts the writer and each queued span that refers to the block.
 	holders atomic.Int32
 }
@@ -33,7 +36,16 @@ func newBlock() *block {
 }
 
 func (b *block) size() int {
-	return len(b.text) + len(b.values)*int(unsafe.Sizeof(change.Value{})) + len(b.messages)*int(unsafe.Sizeof(sinks.Message{}))
+	headers := len(b.values)*int(unsafe.Sizeof(change.Value{})) + len(b.messages)*int(unsafe.Sizeof(sinks.Message{}))
+	return len(b.text) + b.contextBytes + headers
+}
+
+func (b *block) add(message sinks.Message) {
+	b.messages = append(b.messages, message)
+	if message.Context != nil && message.Context != b.context {
+		b.context = message.Context
+		b.contextBytes += len(message.Context.JSON)
+	}
 }
 
 // release ends one hold on the block. After the last, its memory is used again.
@@ -47,6 +59,8 @@ func (b *block) release() {
 	b.messages = b.messages[:0]
 	b.values = b.values[:0]
 	b.text = b.text[:0]
+	b.context = nil
+	b.contextBytes = 0
 	blocks.Put(b)
 }
 

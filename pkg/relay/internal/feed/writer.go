@@ -95,7 +95,7 @@ func (w *Writer) To(audience []string, write func() error) error {
 // Append adds a message as it is.
 func (w *Writer) Append(message sinks.Message) error {
 	b := w.block
-	b.messages = append(b.messages, message)
+	b.add(message)
 	w.through = message.Position
 	if b.size() < blockBytes {
 		return nil

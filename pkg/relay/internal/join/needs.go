@@ -28,7 +28,7 @@ func (t *Tree) Identities() (needs []Need) {
 		var statements []string
 		for _, identity := range h.table.Identities {
 			if !containsAll(identity.Columns, h.to) {
-				statements = append(statements, h.identitySQL(identity.TableName))
+				statements = append(statements, h.table.IdentitySQL(identity, h.to))
 			}
 		}
 		if len(statements) > 0 {
@@ -37,23 +37,6 @@ func (t *Tree) Identities() (needs []Need) {
 		}
 	}
 	return needs
-}
-
-// identitySQL gives the hop's table, or one of its partitions, a replica identity that has the link's columns.
-func (h *hop) identitySQL(table change.TableName) string {
-	name := catalog.Quote(table)
-	if !h.table.FullIdentityHarms || len(h.table.Key) == 0 {
-		return "ALTER TABLE " + name + " REPLICA IDENTITY FULL;"
-	}
-	columns := slices.Compact(slices.Sorted(slices.Values(slices.Concat(h.table.KeyNames(), h.to))))
-	var sql strings.Builder
-	for _, column := range h.to {
-		fmt.Fprintf(&sql, "ALTER TABLE %s ALTER %s SET NOT NULL; ", name, identifier(column))
-	}
-	index := identifier(table.Name + "_identity")
-	fmt.Fprintf(&sql, "CREATE UNIQUE INDEX %s ON ONLY %s (%s); ", index, name, identifiers(columns))
-	fmt.Fprintf(&sql, "ALTER TABLE %s REPLICA IDENTITY USING INDEX %s;", name, index)
-	return sql.String()
 }
 
 func identifiers(names []string) string {

@@ -53,6 +53,9 @@ func parse(joins []rules.Join, hmacKey string, depth int) (specs Specs, _ error)
 		step, stepErr := transform.NewStep(j.Transform, hmacKey)
 		nested, nestedErr := parse(j.Joins, hmacKey, depth+1)
 		err := errors.Join(Check(j), stepErr, nestedErr)
+		if step.ComparesRows() || step.ReadsContext() {
+			err = errors.New("its filter says which related rows belong, so it cannot use changed() or the context: filter on a column")
+		}
 		if slices.Contains(specs.Names(), j.Name) {
 			err = errors.New("two joins have this name: give one of them another")
 		}

@@ -24,7 +24,9 @@ type Shaper interface {
 type Shift struct {
 	Queue     *feed.Queue
 	NewShaper func() Shaper
-	Fence     deliver.Fence
+	// Sift is set if events are to have their places in their transactions. It reports whether the sink gets an event.
+	Sift  func(*sinks.Message) bool
+	Fence deliver.Fence
 	// DeadLetters is nil if events are not to be parked.
 	DeadLetters DeadLetters
 	Indexes     []sinks.Index
@@ -48,6 +50,9 @@ type run struct {
 	lane   *Lane
 	shift  Shift
 	shaper Shaper
+	// framer is nil unless the shift has a Sift. framed is the buffer for its events.
+	framer *framer
+	framed []sinks.Message
 
 	// suspects holds the events whose failures may be their own fault.
 	suspects  map[change.Position]*suspicion
@@ -81,6 +86,9 @@ func (l *Lane) Run(ctx context.Context, shift Shift) error {
 		shaper:   shift.NewShaper(),
 		suspects: map[change.Position]*suspicion{},
 		rewrites: map[change.Position]bool{},
+	}
+	if shift.Sift != nil {
+		r.framer = &framer{sift: shift.Sift}
 	}
 	if err := r.open(ctx); err != nil {
 		return err
@@ -170,7 +178,8 @@ func (r *run) handle(ctx context.Context, batch *feed.Batch) error {
 	}
 
 	passed := r.lane.Cursor().Passed
-	if err := r.send(ctx, batch.Messages[countThrough(batch.Messages, passed):]); err != nil {
+	messages, through := r.frame(batch, passed)
+	if err := r.send(ctx, messages[countThrough(messages, passed):]); err != nil {
 		return err
 	}
 	if controls := feed.ControlsAfter(batch.Controls, passed); len(controls) > 0 {
@@ -178,9 +187,31 @@ func (r *run) handle(ctx context.Context, batch *feed.Batch) error {
 			return err
 		}
 	}
-	r.advance(batch.Through)
+	r.advance(through)
 	r.forgetThrough(r.lane.Cursor().Passed)
 	return nil
+}
+
+// frame returns those of a batch's events that are ready, and where the cursor will stand after them.
+// The events that the lane has passed count too, if they are of the transaction that it is in.
+func (r *run) frame(batch *feed.Batch, passed change.Position) (ready []sinks.Message, through change.Position) {
+	if r.framer == nil {
+		return batch.Messages, batch.Through
+	}
+	earlier := countThrough(batch.Messages, change.Position{Commit: passed.Commit})
+	clear(r.framed)
+	r.framed, through = r.framer.frame(r.framed[:0], batch.Messages[earlier:], batch.Through)
+	return r.framed, through
+}
+
+// queued returns the events that wait behind the batch in hand.
+func (r *run) queued() []sinks.Message {
+	through := r.shift.Queue.Through() // This comes first, so that every event before it is among those that Peek finds.
+	waiting := r.shift.Queue.Peek(nil)
+	if r.framer == nil {
+		return waiting
+	}
+	return r.framer.preview(waiting, through)
 }
 
 // send shapes messages and delivers the result, a part at a time.

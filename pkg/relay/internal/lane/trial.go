@@ -84,7 +84,7 @@ func (r *run) offerCandidates(ctx context.Context, d *delivery, t *trial) {
 	var candidates, nextOffer int
 	var newest *sinks.Message
 	followsByRecord(&order, 0, d.pending[:1])
-	events := r.shift.Queue.Peek(slices.Clone(d.unshaped()))
+	events := slices.Concat(d.unshaped(), r.queued())
 	for i := range events {
 		in := &events[i]
 		if r.lane.ahead[in.Position] {

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/walrelay/walrelay/pkg/change"
+	"github.com/walrelay/walrelay/pkg/sinks"
 )
 
 // Event is an event after its sink's masks, with what a retry needs.
@@ -25,6 +26,9 @@ type Event struct {
 	Unfiltered bool
 	// Documents are those that the event was to write or remove, in a document sink.
 	Documents []Document
+	// Changed names the columns that an UPDATE changed. It is nil unless that was known, and the sink wanted it.
+	Changed     []string
+	Transaction sinks.Transaction
 }
 
 // SourceTable returns the event's table without the columns that joins have added.
@@ -47,24 +51,39 @@ type Document struct {
 }
 
 type stored struct {
-	Position   string              `json:"position"`
-	Op         change.Op           `json:"op"`
-	LSN        change.LSN          `json:"lsn"`
-	XID        uint32              `json:"xid"`
-	CommitTime time.Time           `json:"commit_time"`
-	Schema     string              `json:"schema"`
-	Table      string              `json:"table"`
-	TableID    uint32              `json:"table_id"`
-	Columns    []column            `json:"columns"`
-	Key        []int               `json:"key"`
-	Old        []*value            `json:"old"`
-	New        []*value            `json:"new"`
-	Masked     []string            `json:"masked,omitempty"`
-	Dropped    []string            `json:"dropped,omitempty"`
-	Paths      map[string][]string `json:"paths,omitempty"`
-	Joined     int                 `json:"joined,omitempty"`
-	Unfiltered bool                `json:"unfiltered,omitempty"`
-	Documents  []Document          `json:"documents,omitempty"`
+	Position    string              `json:"position"`
+	Op          change.Op           `json:"op"`
+	LSN         change.LSN          `json:"lsn"`
+	XID         uint32              `json:"xid"`
+	CommitTime  time.Time           `json:"commit_time"`
+	Schema      string              `json:"schema"`
+	Table       string              `json:"table"`
+	TableID     uint32              `json:"table_id"`
+	Columns     []column            `json:"columns"`
+	Key         []int               `json:"key"`
+	Old         []*value            `json:"old"`
+	New         []*value            `json:"new"`
+	Masked      []string            `json:"masked,omitempty"`
+	Dropped     []string            `json:"dropped,omitempty"`
+	Paths       map[string][]string `json:"paths,omitempty"`
+	Joined      int                 `json:"joined,omitempty"`
+	Unfiltered  bool                `json:"unfiltered,omitempty"`
+	Documents   []Document          `json:"documents,omitempty"`
+	Changed     []string            `json:"changed,omitzero"`
+	Transaction transaction         `json:"transaction,omitzero"`
+	Context     *context            `json:"context,omitempty"`
+}
+
+type transaction struct {
+	ID    uint32 `json:"id"`
+	Last  bool   `json:"last"`
+	Index uint64 `json:"index"`
+}
+
+type context struct {
+	JSON        []byte `json:"json"`
+	TraceParent string `json:"traceparent,omitempty"`
+	TraceState  string `json:"tracestate,omitempty"`
 }
 
 type column struct {
@@ -91,23 +110,26 @@ type value struct {
 // Encode returns the stored form.
 func (e *Event) Encode() ([]byte, error) {
 	s := stored{
-		Position:   e.Position.String(),
-		Op:         e.Op,
-		LSN:        e.LSN,
-		XID:        e.XID,
-		CommitTime: e.CommitTime,
-		Schema:     e.Table.Schema,
-		Table:      e.Table.Name,
-		TableID:    e.Table.ID,
-		Key:        e.Table.Key,
-		Old:        storeRow(e.Old),
-		New:        storeRow(e.New),
-		Masked:     e.Masked,
-		Dropped:    e.Dropped,
-		Paths:      e.Paths,
-		Joined:     e.Joined,
-		Unfiltered: e.Unfiltered,
-		Documents:  e.Documents,
+		Position:    e.Position.String(),
+		Op:          e.Op,
+		LSN:         e.LSN,
+		XID:         e.XID,
+		CommitTime:  e.CommitTime,
+		Schema:      e.Table.Schema,
+		Table:       e.Table.Name,
+		TableID:     e.Table.ID,
+		Key:         e.Table.Key,
+		Old:         storeRow(e.Old),
+		New:         storeRow(e.New),
+		Masked:      e.Masked,
+		Dropped:     e.Dropped,
+		Paths:       e.Paths,
+		Joined:      e.Joined,
+		Unfiltered:  e.Unfiltered,
+		Documents:   e.Documents,
+		Changed:     e.Changed,
+		Transaction: transaction(e.Transaction),
+		Context:     (*context)(e.Context),
 	}
 	for _, c := range e.Table.Columns {
 		s.Columns = append(s.Columns, column{Name: c.Name, Type: storeType(&c.Type), Identity: c.Identity, Modifier: c.Declared.Modifier})
@@ -137,13 +159,16 @@ func Decode(content []byte) (*Event, error) {
 			LSN:        s.LSN,
 			XID:        s.XID,
 			CommitTime: s.CommitTime,
+			Context:    (*change.Context)(s.Context),
 		},
-		Masked:     s.Masked,
-		Dropped:    s.Dropped,
-		Paths:      s.Paths,
-		Joined:     s.Joined,
-		Unfiltered: s.Unfiltered,
-		Documents:  s.Documents,
+		Masked:      s.Masked,
+		Dropped:     s.Dropped,
+		Paths:       s.Paths,
+		Joined:      s.Joined,
+		Unfiltered:  s.Unfiltered,
+		Documents:   s.Documents,
+		Changed:     s.Changed,
+		Transaction: sinks.Transaction(s.Transaction),
 	}, nil
 }
 

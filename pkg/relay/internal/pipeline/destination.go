@@ -30,8 +30,10 @@ type DestinationConfig struct {
 	NewEncoder func(*change.Table) route.Encoder
 	// Debezium, if set, replaces it too.
 	Debezium debezium.Form
-	Outbox   *Outbox
-	Listener *rules.Listener
+	// CloudEvents wraps the JSON envelope in a CloudEvent.
+	CloudEvents bool
+	Outbox      *Outbox
+	Listener    *rules.Listener
 }
 
 // Outbox is relay.Outbox.
@@ -62,15 +64,17 @@ func newDestination(d DestinationConfig, config Config, counts *metrics.Metrics)
 	}
 	sink.Renew = d.Renew
 	routing := route.Config{
-		Name:       d.Name,
-		Sink:       sink,
-		Rules:      d.effectiveRules(),
-		HMACKey:    config.MaskKey,
-		NewEncoder: d.NewEncoder,
-		Withheld:   d.withheld(config),
-		Log:        config.Log,
-		Metrics:    counts,
-		Debezium:   d.Debezium,
+		Name:        d.Name,
+		Sink:        sink,
+		Rules:       d.effectiveRules(),
+		HMACKey:     config.MaskKey,
+		NewEncoder:  d.NewEncoder,
+		Withheld:    d.withheld(config),
+		Log:         config.Log,
+		Metrics:     counts,
+		Debezium:    d.Debezium,
+		CloudEvents: d.CloudEvents,
+		Pipeline:    config.Source.Slot,
 	}
 	if d.Outbox != nil {
 		routing.Outbox = d.Outbox.Messages

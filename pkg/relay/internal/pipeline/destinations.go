@@ -86,6 +86,11 @@ func (ds Destinations) Readers(table change.TableName) map[string]bool {
 	return readers
 }
 
+// MayIgnoreNewerRow reports whether some sink could want a row's READ, and yet not get the change that has made that READ obsolete.
+func (ds Destinations) MayIgnoreNewerRow(table change.TableName) bool {
+	return slices.ContainsFunc(ds, func(d *Destination) bool { return d.Router.MayIgnoreNewerRow(table) })
+}
+
 // Need says how much of a table's events the destinations use. Even an event that none of them
 // takes keeps its position, because a sink's own cursor may name it if the table was routed until now.
 func (ds Destinations) Need(table change.TableName) feed.Need {

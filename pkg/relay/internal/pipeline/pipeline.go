@@ -68,6 +68,7 @@ type Pipeline struct {
 	pools catalog.Pools
 	// storeInSource is set if the state store is reached through DatabaseURL.
 	storeInSource bool
+	hasTriggers   bool
 	publication   string
 	// publishAll allows a publication FOR ALL TABLES.
 	publishAll bool
@@ -84,6 +85,7 @@ func New(config Config) (_ *Pipeline, err error) {
 		Log:            config.Log,
 		Metrics:        metrics.New(),
 		storeInSource:  config.StateDatabaseURL == config.DatabaseURL,
+		hasTriggers:    config.Source.Kind == source.Trigger,
 		publication:    config.Source.Publication,
 	}
 	p.Destinations, err = newDestinations(config, p.Metrics)

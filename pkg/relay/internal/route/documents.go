@@ -15,6 +15,7 @@ import (
 // removal, and a row that fails it is removed.
 func (s *Shaper) shapeDocument(ctx context.Context, p *plan, upcoming []sinks.Message) error {
 	event := upcoming[0].Event
+	event.Context = nil
 	moved := p.moves(&event)
 	var gone bool
 	if p.needsWholeRow(&event) {

@@ -17,6 +17,9 @@ import (
 // shapeEvent makes the messages that an event sink gets for one event.
 func (s *Shaper) shapeEvent(ctx context.Context, p *plan, in *sinks.Message) error {
 	m := *in
+	if s.router.extras.changedColumns {
+		s.changed = p.changedColumns(s.changed[:0], &in.Event)
+	}
 	if !p.untouched {
 		keep, err := p.pipeline.Apply(&m.Event, p.verdicts[m.Op] == transform.Depends, &s.buffer)
 		if err != nil {
@@ -26,6 +29,9 @@ func (s *Shaper) shapeEvent(ctx context.Context, p *plan, in *sinks.Message) err
 			p.countFiltered()
 			return nil
 		}
+	}
+	if !s.router.extras.context {
+		m.Context = nil
 	}
 	switch {
 	case s.router.Outbox != nil:
@@ -44,7 +50,7 @@ func (s *Shaper) addEvent(p *plan, m *sinks.Message) (err error) {
 	added := &s.out[len(s.out)-1]
 	if !p.untouched {
 		start := len(s.buffer.Text)
-		s.buffer.Text = p.encoder.AppendEvent(s.buffer.Text, &added.Event)
+		s.buffer.Text = s.appendPayload(s.buffer.Text, p, added)
 		added.Payload = s.buffer.Text[start:]
 	}
 	added.Key, err = p.keyer.key(&added.Event)

@@ -27,12 +27,13 @@ func (r *Router) entryFor(table *change.Table, lineage Lineage) tableRules {
 	entry := r.lookUp(table.TableName)
 	singledOut := r.names.SinglesOut(table.TableName)
 	for _, former := range lineage.Names {
-		switch earlier := r.lookUp(former).step; {
-		case former == table.TableName || earlier == nil:
+		switch earlier := r.lookUp(former); {
+		case former == table.TableName:
 		case !singledOut && r.names.SinglesOut(former):
-			entry.step = overWildcard(earlier, entry.step)
+			entry.step = overWildcard(earlier.step, entry.step)
+			entry.selection = earlier.selection.over(entry.selection)
 		default:
-			entry.step = entry.step.Inherit(earlier)
+			entry.step = entry.step.Inherit(earlier.step)
 		}
 	}
 	for _, ancestor := range lineage.Ancestors {

@@ -53,7 +53,13 @@ func subject(table *change.Table, text string) string {
 // mask masks an event into memory of its own, and records what that did to its columns.
 // New names and computed fields are left to the retry, whose rules may have been mended.
 func (s *Shaper) mask(p *plan, in *sinks.Message) *parked.Event {
-	event := &parked.Event{Event: p.widened(in.Event), Paths: map[string][]string{}}
+	event := &parked.Event{Event: p.widened(in.Event), Transaction: in.Transaction, Paths: map[string][]string{}}
+	if !s.router.usesContext {
+		event.Context = nil
+	}
+	if s.router.extras.changedColumns {
+		event.Changed = p.changedNames(&event.Event)
+	}
 	askFilter := s.layout == sinks.Events && p.verdicts[in.Op] == transform.Depends
 	_, filterErr := p.pipeline.Hide(&event.Event, askFilter, &transform.Buffer{})
 	event.Unfiltered = filterErr != nil
@@ -130,7 +136,7 @@ func (p *plan) sourceKey(table *change.Table, row change.Row, masked []string) (
 func (r *Router) Reshape(ctx context.Context, event *parked.Event, source Source) ([]sinks.Message, error) {
 	lineage := source.Lineage(event.SourceTable())
 	lineage.Columns = slices.Concat(lineage.Columns, event.Dropped)
-	lineage.earlier = &transform.Earlier{Masked: event.Masked, Dropped: event.Dropped, Paths: event.Paths}
+	lineage.earlier = &transform.Earlier{Masked: event.Masked, Dropped: event.Dropped, Paths: event.Paths, Changed: event.Changed}
 	p := r.compile(event.Table, lineage)
 	switch {
 	case p.skip:
@@ -153,7 +159,7 @@ func (r *Router) Reshape(ctx context.Context, event *parked.Event, source Source
 	if err := s.compileFormat(ctx, &p); err != nil {
 		return nil, err
 	}
-	if err := s.shapeEvent(ctx, &p, &sinks.Message{Event: event.Event}); err != nil {
+	if err := s.shapeEvent(ctx, &p, &sinks.Message{Event: event.Event, Transaction: event.Transaction}); err != nil {
 		return nil, sinks.Rejected(err) // Even a missing column concerns only this entry, which has the table's shape of its own day.
 	}
 	return s.out, nil

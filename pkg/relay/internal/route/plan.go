@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/walrelay/walrelay/pkg/change"
+	"github.com/walrelay/walrelay/pkg/relay/internal/cloudevents"
 	"github.com/walrelay/walrelay/pkg/relay/internal/source"
 	"github.com/walrelay/walrelay/pkg/relay/internal/transform"
 	"github.com/walrelay/walrelay/pkg/relay/rules"
@@ -53,6 +54,10 @@ type plan struct {
 	wholeRows bool
 	// verdicts has what the filter says of each operation, before it has seen a row.
 	verdicts map[change.Op]transform.Verdict
+	// watched, unless nil, has the places of the source's columns, one of which an update must change.
+	watched []int
+	// cloudEvents is nil unless that is the sink's format.
+	cloudEvents *cloudevents.Wrapper
 	// keyer is nil if the sink's messages have no keys.
 	keyer *keyer
 	// appendKey is nil unless the sink's messages have records, and the table has a key that tells its rows apart.
@@ -86,7 +91,10 @@ func (r *Router) compile(table *change.Table, lineage Lineage) plan {
 	entry := r.lookUp(table.TableName)
 	table, lineage, clash := widen(table, lineage, entry.joins)
 	p := r.compileSteps(table, lineage, r.stepsFor(table, lineage))
-	p.err = cmp.Or(clash, r.checkColumns(table, lineage), r.checkShaping(table, &p))
+	p.err = cmp.Or(clash, r.checkColumns(table, lineage), r.checkShaping(table, &p), r.checkJoinedFilter(&p))
+	if r.usesOldValues && r.selectionOf(r.entryFor(table, lineage)).updates == rules.ChangedUpdates {
+		p.watched = r.watchedColumns(&p)
+	}
 	if len(entry.joins) > 0 && r.naming.Layout != sinks.Events && p.verdicts[change.Read] == transform.Never {
 		p.err = errJoinsNeedReads
 	}
@@ -140,7 +148,7 @@ func isUnidentified(table *change.Table) bool {
 
 // compileSteps returns a plan that has everything but keys.
 func (r *Router) compileSteps(table *change.Table, lineage Lineage, steps []*transform.Step) plan {
-	pipeline := transform.Compile(table, lineage.ruleNames(table), steps...)
+	pipeline := transform.Compile(table, lineage.ruleNames(table), steps...).WithJoined(len(lineage.joined))
 	p := plan{
 		table:         table,
 		lineage:       lineage,
@@ -154,10 +162,13 @@ func (r *Router) compileSteps(table *change.Table, lineage Lineage, steps []*tra
 	if r.NewEncoder != nil {
 		p.encoder = r.NewEncoder(pipeline.Table)
 	}
+	if r.CloudEvents {
+		p.cloudEvents = cloudevents.NewWrapper(r.Pipeline, table.TableName)
+	}
 	if r.hasRecords() && p.keepsKeysDistinct(pipeline.Table) {
 		p.appendKey = newKeyEncoder(pipeline.Table)
 	}
-	for _, op := range []change.Op{change.Insert, change.Update, change.Delete, change.Truncate, change.Read} {
+	for _, op := range everyOp {
 		p.verdicts[op] = pipeline.Verdict(op)
 	}
 	return p

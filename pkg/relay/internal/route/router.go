@@ -36,6 +36,9 @@ type Config struct {
 	NewEncoder func(*change.Table) Encoder
 	// Debezium, if set, replaces it too.
 	Debezium debezium.Form
+	// CloudEvents wraps the JSON envelope in a CloudEvent, whose source is named after the Pipeline.
+	CloudEvents bool
+	Pipeline    string
 	// Outbox, if set, sends the message in each row in place of an event.
 	Outbox *Outbox
 	// Withheld reports the tables that the sink may not have, whatever its rules say.
@@ -52,7 +55,9 @@ type Outbox struct {
 }
 
 // needsRows reports whether the sink's messages take more than the JSON envelope that all lanes share. They are then encoded in the lane.
-func (c Config) needsRows() bool { return c.NewEncoder != nil || c.Outbox != nil || c.hasRecords() }
+func (c Config) needsRows() bool {
+	return c.NewEncoder != nil || c.CloudEvents || len(c.Rules.Include) > 0 || c.Outbox != nil || c.hasRecords()
+}
 
 // hasRecords reports whether the sink's messages carry their rows' keys.
 func (c Config) hasRecords() bool { return c.Sink.Partitions || c.Debezium != 0 }
@@ -72,12 +77,16 @@ type Router struct {
 	prefix, builtinKey, defaultKey *Pattern
 	// step is the transform for every table, or nil.
 	step *transform.Step
+	// selection is for the tables that have none of their own.
+	selection selection
+	extras    extras
 	// tables holds the rules' entries, under the names that the user gave them.
 	tables map[string]tableRules
 	names  *NameSet
 	// followed has the tables whose changes refresh documents.
 	followed *NameSet
-	hasJoins bool
+	// These say whether any of the rules have such a thing.
+	hasJoins, usesContext, usesOldValues bool
 
 	// keyForms maps the form of a document key to the table that has it.
 	keyForms sync.Map
@@ -88,12 +97,13 @@ type Router struct {
 }
 
 type tableRules struct {
-	key      *Pattern
-	idColumn string
-	step     *transform.Step
-	children bool
-	joins    join.Specs
-	cache    cacheRules
+	key       *Pattern
+	idColumn  string
+	step      *transform.Step
+	children  bool
+	joins     join.Specs
+	cache     cacheRules
+	selection selection
 }
 
 // New checks everything that needs no database, and reports all problems at once.
@@ -113,6 +123,10 @@ func New(config Config) (*Router, error) {
 		r.defaultKey = parser.pattern("default key", config.Rules.Key)
 	}
 	r.step = parser.step("transform", config.Rules.Transform)
+	r.selection = parser.selection("rules", config.Rules.Operations, config.Rules.Updates)
+	r.extras = parser.extras(config.Rules.Include)
+	r.usesContext = r.extras.context
+	r.noteUses(r.step, r.selection)
 	for _, name := range slices.Sorted(maps.Keys(config.Rules.Tables)) {
 		table := config.Rules.Tables[name]
 		entry := tableRules{idColumn: table.IDColumn, step: parser.step("table "+name, table.Transform), children: table.Children}
@@ -122,6 +136,8 @@ func New(config Config) (*Router, error) {
 		if !slices.Contains([]rules.NewColumns{"", rules.SendNewColumns, rules.DropNewColumns}, table.NewColumns) {
 			parser.note("table "+name, fmt.Errorf("NewColumns is %q: use send or drop", table.NewColumns))
 		}
+		entry.selection = parser.selection("table "+name, table.Operations, table.Updates)
+		r.noteUses(entry.step, entry.selection)
 		entry.cache = parser.cache("table "+name, table.Cache)
 		entry.joins = parser.joins(name, table.Joins)
 		r.hasJoins = r.hasJoins || len(entry.joins) > 0
@@ -129,6 +145,11 @@ func New(config Config) (*Router, error) {
 	}
 	r.followed = NewNameSet(r.Followed())
 	return r, errors.Join(parser.problems...)
+}
+
+func (r *Router) noteUses(step *transform.Step, selected selection) {
+	r.usesContext = r.usesContext || step.ReadsContext()
+	r.usesOldValues = r.usesOldValues || step.ReadsOld() || selected.updates == rules.ChangedUpdates
 }
 
 // ruleParser parses the parts of a sink's rules, and collects their problems.
@@ -162,6 +183,9 @@ func (p *ruleParser) step(where string, t rules.Transform) *transform.Step {
 	if err != nil {
 		p.note(where, err)
 	}
+	if p.config.Sink.Naming.Layout != sinks.Events {
+		p.checkRowFilter(where, step)
+	}
 	return step
 }
 
@@ -180,6 +204,7 @@ func (r *Router) lookUp(table change.TableName) (found tableRules) {
 		if len(entry.joins) > 0 {
 			found.joins = entry.joins
 		}
+		found.selection = entry.selection.over(found.selection)
 		found.cache = entry.cache.over(found.cache)
 		step := entry.step.Inherit(found.step)
 		if hasWildcard { // An exception for one of a wildcard's tables must not lift the filter of them all.
@@ -219,12 +244,13 @@ func (r *Router) filtersOutReads(table change.TableName) bool {
 
 // steps lists the transforms that apply to a table, the sink's before the table's own.
 func (r *Router) steps(entry tableRules) []*transform.Step {
-	return slices.DeleteFunc([]*transform.Step{r.step, entry.step}, func(s *transform.Step) bool { return s == nil })
+	steps := []*transform.Step{r.selectionOf(entry).operations, r.step, entry.step}
+	return slices.DeleteFunc(steps, func(s *transform.Step) bool { return s == nil })
 }
 
 // Fingerprint is the same wherever a table's rows would become the same documents.
 func (r *Router) Fingerprint(table change.TableName) string {
-	parts := []any{r.naming.Prefix, r.Rules.Key, r.Rules.Transform}
+	parts := []any{r.naming.Prefix, r.Rules.Key, r.Rules.Transform, r.Rules.Operations}
 	for _, name := range r.names.Matching(table) {
 		parts = append(parts, r.Rules.Tables[name])
 	}
@@ -242,7 +268,7 @@ func (r *Router) Fingerprint(table change.TableName) string {
 // Need says how much of a table's events the sink uses.
 func (r *Router) Need(table change.TableName) feed.Need {
 	entry := r.lookUp(table)
-	transformed := r.step != nil || entry.step != nil || len(entry.joins) > 0
+	transformed := len(r.steps(entry)) > 0 || len(entry.joins) > 0
 	switch {
 	case r.Follows(table):
 		return feed.NeedRows

@@ -42,6 +42,9 @@ type Shaper struct {
 	out               []sinks.Message
 	records           []sinks.Record
 	toast, successors *fetcher
+	// sifted is Sift's buffer, and changed has the changed columns of the event in hand.
+	sifted  transform.Buffer
+	changed []int
 	// unencoded counts the bytes of the rows that have no payload in the buffer. They may have been fetched, and be of any size.
 	unencoded int
 	// watches holds the watches that are under way, by token.
@@ -112,7 +115,7 @@ func (s *Shaper) shapeLeading(ctx context.Context, in []sinks.Message, limit int
 		case p.skip:
 		case p.err != nil:
 			err = stopAt(m.Table, p.err)
-		case p.verdicts[m.Op] == transform.Never:
+		case p.ignores(&m.Event):
 			p.countFiltered()
 		case s.layout == sinks.Events:
 			err = s.shapeEvent(ctx, p, m)

@@ -132,4 +132,6 @@ type Demand interface {
 	ListedTables() []string
 	// Privileges lists, as SQL, those that the sinks need on a table. It is "" if they need none.
 	Privileges(table change.TableName) string
+	// UseContext reports whether some sink needs the context that applications give their transactions.
+	UseContext() bool
 }

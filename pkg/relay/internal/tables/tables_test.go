@@ -29,6 +29,7 @@ func (demand) Routed(table change.TableName) bool { return !strings.HasPrefix(ta
 func (d demand) Captures(table change.TableName) bool { return d.Routed(table) }
 func (demand) Gathers(change.TableName) bool          { return false }
 func (demand) ListedTables() []string                 { return nil }
+func (demand) UseContext() bool                       { return false }
 func (demand) Privileges(change.TableName) string     { return "" }
 
 func newPublisher() *Publisher {

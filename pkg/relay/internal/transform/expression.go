@@ -70,6 +70,7 @@ func explainIssues(issues *cel.Issues, what, advice string) error {
 func (e *expression) noteColumns(part ast.NavigableExpr) {
 	if read, ok := asRead(part); ok {
 		e.named = append(e.named, read.Column)
+		e.usesWholeRow = e.usesWholeRow || read.isAnyChange()
 		return
 	}
 	if column, ok := asPresenceTest(part); ok {
@@ -120,6 +121,11 @@ func missingKey(err error) (key string, ok bool) {
 type scope struct {
 	schema, table, op ref.Val
 	old, new          lazyRow
+
+	// Only filters have the rest. parsed is the context that was read last.
+	changed *changedColumns
+	context *change.Context
+	parsed  *contextValue
 }
 
 func newScope(table *change.Table) *scope {
@@ -146,6 +152,12 @@ func (s *scope) ResolveName(name string) (any, bool) {
 		return s.schema, true
 	case "table":
 		return s.table, true
+	case changedVariable:
+		return s.changed, true
+	case "context":
+		return s.contextValue(), true
+	case noContextVariable:
+		return types.Bool(s.context == nil), true
 	default:
 		return nil, false
 	}

@@ -20,7 +20,7 @@ type Filter struct {
 
 // CompileFilter checks an expression's syntax and types.
 func CompileFilter(source string) (*Filter, error) {
-	env, err := environment()
+	env, err := filterEnvironment()
 	if err != nil {
 		return nil, err
 	}
@@ -59,13 +59,20 @@ type boundFilter struct {
 	scope      *scope
 }
 
-func (f *Filter) bind(table *change.Table) *boundFilter {
-	return &boundFilter{expression: f.expression, partial: f.partial, scope: newScope(table)}
+func (f *Filter) bind(table *change.Table, changed *changedColumns) *boundFilter {
+	scope := newScope(table)
+	scope.changed = changed
+	return &boundFilter{expression: f.expression, partial: f.partial, scope: scope}
 }
 
 func (b *boundFilter) verdict(op change.Op) Verdict {
 	b.scope.load(op, nil, nil)
-	switch b.withUnknown("new", "old") {
+	b.scope.context = nil
+	unknown := []string{"new", "old", changedVariable}
+	if op != change.Read { // A backfill's rows have no context.
+		unknown = append(unknown, "context", noContextVariable)
+	}
+	switch b.withUnknown(unknown...) {
 	case types.True:
 		return Always
 	case types.False:
@@ -90,8 +97,9 @@ func (b *boundFilter) withUnknown(variables ...string) ref.Val {
 }
 
 // keeps reports whether the filter lets an event through.
-func (b *boundFilter) keeps(op change.Op, old, row change.Row) (bool, error) {
-	b.scope.load(op, old, row)
+func (b *boundFilter) keeps(event *change.Event) (bool, error) {
+	b.scope.load(event.Op, event.Old, event.New)
+	b.scope.context = event.Context
 	result, _, err := b.expression.program.Eval(b.scope)
 	switch {
 	case result == types.True:
@@ -100,7 +108,7 @@ func (b *boundFilter) keeps(op change.Op, old, row change.Row) (bool, error) {
 		return false, nil
 	case err == nil:
 		return false, fmt.Errorf("the filter gave %s, not true or false", result.Type().TypeName())
-	case row == nil && types.IsUnknown(b.withUnknown("new")):
+	case event.New == nil && types.IsUnknown(b.withUnknown("new")):
 		return true, nil // The filter failed only because a DELETE or a TRUNCATE has no new row.
 	default:
 		return false, b.withoutValues(err)
@@ -109,7 +117,7 @@ func (b *boundFilter) keeps(op change.Op, old, row change.Row) (bool, error) {
 
 // explainAbsent says why the event in hand lacks a column that the filter reads. It returns nil if the filter reads no such column.
 func (b *boundFilter) explainAbsent(column string) error {
-	rows := map[string]*lazyRow{"new": &b.scope.new, "old": &b.scope.old}
+	rows := map[string]*lazyRow{"new": &b.scope.new, "old": &b.scope.old, changedVariable: &b.scope.new}
 	for _, read := range b.expression.reads {
 		switch {
 		case read.Column != column || rows[read.Row].Contains(types.String(column)) == types.True:
@@ -127,6 +135,9 @@ func (b *boundFilter) explainAbsent(column string) error {
 
 // withoutValues rewrites an evaluation error, which may quote an unmasked value.
 func (b *boundFilter) withoutValues(err error) error {
+	if unknown, ok := errors.AsType[*unknownChangeError](err); ok {
+		return unknown
+	}
 	if key, ok := missingKey(err); ok {
 		if explained := b.explainAbsent(key); explained != nil {
 			return explained

@@ -35,6 +35,7 @@ type Pipeline struct {
 	// names has, for each of the source's columns, its present name and then its aliases.
 	names  [][]string
 	stages []stage
+	update update
 	// computer is nil if there is no computed field.
 	computer   *computer
 	forms      encode.Forms
@@ -92,7 +93,7 @@ type columnPlan struct {
 // of its aliases, the other names it has had, so that a rename cannot expose it.
 // The columns beyond the end of aliases have none.
 func Compile(table *change.Table, aliases [][]string, steps ...*Step) *Pipeline {
-	p := &Pipeline{Hidden: table, source: table}
+	p := &Pipeline{Hidden: table, source: table, update: update{comparer: newComparer(table, 0)}}
 	for i, column := range table.Columns {
 		p.Origins = append(p.Origins, Origin{Index: i, Name: column.Name})
 		p.names = append(p.names, []string{column.Name})
@@ -135,7 +136,7 @@ func (p *Pipeline) columnsKnownAs(name string) (columns []int) {
 func (p *Pipeline) add(step *Step) {
 	var s stage
 	if step.filter != nil {
-		s.filter = step.filter.bind(p.Hidden)
+		s.filter = step.filter.bind(p.Hidden, newChangedColumns(&p.update, p.Origins))
 	}
 
 	out := &change.Table{TableName: p.Hidden.TableName, ID: p.Hidden.ID}
@@ -241,7 +242,7 @@ func (p *Pipeline) Verdict(op change.Op) Verdict {
 // FilterMentions reports whether a filter may read the column.
 func (p *Pipeline) FilterMentions(column string) bool {
 	word := regexp.MustCompile(`(^|\W)` + regexp.QuoteMeta(strings.ToValidUTF8(column, "")) + `($|\W)`)
-	return slices.ContainsFunc(p.stages, func(s stage) bool {
+	return p.AsksIfChanged(anyColumn) || slices.ContainsFunc(p.stages, func(s stage) bool {
 		return s.filter != nil && word.MatchString(s.filter.expression.source)
 	})
 }
@@ -284,10 +285,11 @@ func (p *Pipeline) Apply(event *change.Event, ask bool, buffer *Buffer) (keep bo
 // Hide is the first part of Apply. It filters, drops and masks, and leaves the event in the shape of p.Hidden.
 func (p *Pipeline) Hide(event *change.Event, ask bool, buffer *Buffer) (keep bool, err error) {
 	keep = true
+	p.update.old, p.update.new = event.Old, event.New
 	for i := range p.stages {
 		s := &p.stages[i]
 		if ask && keep && s.filter != nil {
-			keep, err = s.filter.keeps(event.Op, event.Old, event.New)
+			keep, err = s.filter.keeps(event)
 		}
 		if s.columns != nil {
 			event.Old = p.project(s, event.Old, buffer)

@@ -7,21 +7,36 @@ import (
 	"github.com/google/cel-go/common/ast"
 	"github.com/google/cel-go/common/operators"
 	"github.com/google/cel-go/common/types"
-	"github.com/google/cel-go/common/types/ref"
 
 	"github.com/walrelay/walrelay/pkg/change"
 )
 
-// Read is a place where an expression takes a column's value, as new.name and old["name"] do.
+// Read is a place where an expression takes a column's value, as new.name, old["name"] and changed("name") do.
 type Read struct {
-	// Row is "new" or "old".
+	// Row is "new", "old" or changedVariable.
 	Row, Column string
 }
 
-func (r Read) String() string { return r.Row + "." + r.Column }
+func (r Read) String() string {
+	switch {
+	case r.isAnyChange():
+		return "changed()"
+	case r.Row == changedVariable:
+		return fmt.Sprintf("changed(%q)", r.Column)
+	default:
+		return r.Row + "." + r.Column
+	}
+}
+
+func (r Read) isAnyChange() bool { return r == Read{Row: changedVariable, Column: anyColumn} }
 
 // Guard is the test that keeps the read from failing.
-func (r Read) Guard() string { return fmt.Sprintf("%q in %s", r.Column, r.Row) }
+func (r Read) Guard() string {
+	if r.Row == changedVariable {
+		return fmt.Sprintf("%q in new", r.Column)
+	}
+	return fmt.Sprintf("%q in %s", r.Column, r.Row)
+}
 
 // MissingColumnError means that an expression reads a column that the table lacks, which is the rules' fault and no event's.
 type MissingColumnError struct {
@@ -55,7 +70,7 @@ func asRead(e ast.Expr) (read Read, ok bool) {
 		}
 		read = Read{Row: args[0].AsIdent(), Column: string(name)}
 	}
-	return read, isRow(read.Row)
+	return read, isRow(read.Row) || read.Row == changedVariable
 }
 
 // operandsOf returns the parts of an expression. It leaves out the body of a macro whose variable hides a row.
@@ -105,105 +120,24 @@ func (p *Pipeline) ExpressionsThatFind(column string) (sources []string) {
 	return sources
 }
 
-func (e *expression) missingColumns(s *scope) []*MissingColumnError {
-	isMissing := func(read Read) bool { return !s.hasColumn(read.Column) }
+func (e *expression) missingColumns(s *scope) (missing []*MissingColumnError) {
+	isMissing := func(read Read) bool { return !read.isAnyChange() && !s.hasColumn(read.Column) }
 	if !slices.ContainsFunc(e.reads, isMissing) {
 		return nil
 	}
-	// This row has every column of the table, and nothing is known of their values.
-	values := map[ref.Val]ref.Val{}
-	for name := range s.new.columns {
-		values[types.String(name)] = types.NewUnknown(0, nil)
-	}
-	row := types.NewRefValMap(types.DefaultTypeAdapter, values)
-
-	search := &readSearch{
-		expression: e,
-		scope:      s,
-		tree:       e.withPresenceKnown(s),
-		variables:  map[string]any{"schema": s.schema, "table": s.table, "new": row, "old": row},
-	}
+	search := newReadSearch(e, s, s.hasColumn)
 	for _, op := range []change.Op{change.Insert, change.Update, change.Delete, change.Truncate, change.Read} {
-		search.variables["op"] = types.String(op)
-		search.visit(ast.NavigateAST(search.tree), false)
+		search.follow(op)
 	}
-	return search.missing
-}
-
-// withPresenceKnown returns the tree with each has(new.name) answered. CEL would call that unknown if the column's value is.
-func (e *expression) withPresenceKnown(s *scope) *ast.AST {
-	tree := ast.Copy(e.tree)
-	ast.PostOrderVisit(tree.Expr(), ast.NewExprVisitor(func(part ast.Expr) {
-		if test := part.AsSelect(); test.IsTestOnly() && isRow(test.Operand().AsIdent()) {
-			part.SetKindCase(ast.NewExprFactory().NewLiteral(part.ID(), types.Bool(s.hasColumn(test.FieldName()))))
-		}
-	}))
-	return tree
-}
-
-// readSearch follows an expression as far as the table's name and columns let an event go.
-type readSearch struct {
-	expression *expression
-	scope      *scope
-	tree       *ast.AST
-	variables  map[string]any
-	missing    []*MissingColumnError
-}
-
-// visit records the missing columns that an expression can reach. conditional says that only some rows reach the expression.
-func (s *readSearch) visit(e ast.NavigableExpr, conditional bool) {
-	if read, ok := asRead(e); ok {
-		s.record(read, conditional)
-		return
-	}
-	operands := operandsOf(e)
-	switch e.AsCall().FunctionName() {
-	case operators.LogicalAnd, operators.LogicalOr:
-		// Either operand can settle the result, and then the other one's error does not count.
-		if !types.IsBool(s.evaluate(e)) {
-			s.visit(operands[0], conditional || types.IsUnknown(s.evaluate(operands[1])))
-			s.visit(operands[1], conditional || types.IsUnknown(s.evaluate(operands[0])))
-		}
-	case operators.Conditional:
-		s.visit(operands[0], conditional)
-		condition := s.evaluate(operands[0])
-		if condition != types.False {
-			s.visit(operands[1], conditional || condition != types.True)
-		}
-		if condition != types.True {
-			s.visit(operands[2], conditional || condition != types.False)
-		}
-	default:
-		for i, operand := range operands {
-			inLoop := e.Kind() == ast.ComprehensionKind && i > 0
-			s.visit(operand, conditional || inLoop)
+	for _, reached := range search.reached {
+		at := slices.IndexFunc(missing, func(earlier *MissingColumnError) bool { return earlier.Column == reached.Column })
+		switch {
+		case !isMissing(reached.Read):
+		case at >= 0:
+			missing[at].Conditional = missing[at].Conditional && reached.conditional
+		default:
+			missing = append(missing, &MissingColumnError{Read: reached.Read, Expression: e.source, Conditional: reached.conditional})
 		}
 	}
-}
-
-func (s *readSearch) record(read Read, conditional bool) {
-	if s.scope.hasColumn(read.Column) {
-		return
-	}
-	for _, earlier := range s.missing {
-		if earlier.Column == read.Column {
-			earlier.Conditional = earlier.Conditional && conditional
-			return
-		}
-	}
-	s.missing = append(s.missing, &MissingColumnError{Read: read, Expression: s.expression.source, Conditional: conditional})
-}
-
-// evaluate returns the value of a part of the expression. That is unknown if it depends on a row's values.
-func (s *readSearch) evaluate(e ast.Expr) ref.Val {
-	part := ast.NewCheckedAST(ast.NewAST(e, s.tree.SourceInfo()), s.tree.TypeMap(), s.tree.ReferenceMap())
-	program, err := s.expression.env.PlanProgram(part)
-	if err != nil {
-		return types.WrapErr(err)
-	}
-	result, _, err := program.Eval(s.variables)
-	if err != nil {
-		return types.WrapErr(err)
-	}
-	return result
+	return missing
 }

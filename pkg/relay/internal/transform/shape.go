@@ -110,7 +110,12 @@ func (p *Pipeline) SentAs(column string) string {
 // DependsOn reports whether what comes out can depend on a column of the source: it is kept, filtered on, or read by a computed field.
 func (p *Pipeline) DependsOn(column string) bool {
 	// A computed field can read only the columns that are kept.
-	return p.Hidden.ColumnIndex(column) >= 0 || slices.ContainsFunc(p.stages, func(s stage) bool {
+	return p.Hidden.ColumnIndex(column) >= 0 || p.FilterReads(column)
+}
+
+// FilterReads reports whether a filter's result can depend on a column of the source.
+func (p *Pipeline) FilterReads(column string) bool {
+	return slices.ContainsFunc(p.stages, func(s stage) bool {
 		return s.filter != nil && s.filter.scope.hasColumn(column) && s.filter.expression.uses(column)
 	})
 }

@@ -28,6 +28,8 @@ type Earlier struct {
 	Masked, Dropped []string
 	// Paths has, for each JSON column, what Origin.Paths gave.
 	Paths map[string][]string
+	// Changed names the columns that an UPDATE changed. It is nil if that was not known.
+	Changed []string
 }
 
 // covers reports whether a rule must be left out, because it would mask a mask's output.

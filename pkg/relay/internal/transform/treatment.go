@@ -75,7 +75,7 @@ func describeMask(mask rules.Mask, key string) string {
 func SameFilter(a, b string) bool { return a == b || canonicalFilter(a) == canonicalFilter(b) }
 
 func canonicalFilter(source string) string {
-	env, err := environment()
+	env, err := filterEnvironment()
 	if err != nil {
 		return source
 	}
@@ -103,8 +103,10 @@ func (p *Pipeline) FollowsRows() bool {
 			continue
 		}
 		source := s.filter.expression.source
+		readsEvent := readsOld.MatchString(source) || readsOp.MatchString(source) ||
+			s.filter.expression.usesVariable(changedVariable, "context", noContextVariable)
 		passesAll := max(s.filter.verdict(change.Insert), s.filter.verdict(change.Update), s.filter.verdict(change.Read)) == Always
-		if !passesAll && (readsOld.MatchString(source) || readsOp.MatchString(source)) {
+		if !passesAll && readsEvent {
 			return false
 		}
 	}

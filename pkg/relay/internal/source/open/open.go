@@ -81,14 +81,17 @@ func New(config Config, pipeline Pipeline) (*Source, error) {
 		// A tail always reads the WAL, which a database with triggers may still allow.
 		return &Source{Source: triggers, Admin: triggers, Tailer: wal, triggers: triggers}, nil
 	case source.PGOutput, source.Wal2JSON, source.Decoderbufs:
-		return &Source{Source: wal, Admin: wal, Tailer: wal}, checkFitsSlot(pipeline)
+		return &Source{Source: wal, Admin: wal, Tailer: wal}, checkFitsSlot(config.Kind, pipeline)
 	default:
 		return nil, fmt.Errorf("%q is not a Source", config.Kind)
 	}
 }
 
-// checkFitsSlot refuses what only triggers allow. They may run with no destination, to retire the last listener.
-func checkFitsSlot(pipeline Pipeline) error {
+// checkFitsSlot refuses what a plugin cannot do. Only triggers may run with no destination, to retire the last listener.
+func checkFitsSlot(plugin string, pipeline Pipeline) error {
+	if plugin == source.Decoderbufs && pipeline.Demand.UseContext() {
+		return errors.New("decoderbufs passes on no logical messages, so no sink can have the context: use `Config.Source = PGOutput`")
+	}
 	if pipeline.Sinks == 0 {
 		return errors.New("at least one destination is required")
 	}

@@ -60,6 +60,10 @@ func (c *Capture) explainRunLock(ctx context.Context, err error) error {
 // take carries out one step, in a transaction.
 func (c *Capture) take(ctx context.Context, step Step) error {
 	err := c.transact(ctx, ddlLockWait, func(tx pgx.Tx) error {
+		if step.script != "" {
+			_, err := tx.Exec(ctx, step.script)
+			return err
+		}
 		// The triggers go with their function, since only a table's owner may drop them by name.
 		if err := execOne(ctx, tx, c.dropSQL(step.unit.function)); err != nil {
 			return err

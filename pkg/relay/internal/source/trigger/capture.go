@@ -32,6 +32,8 @@ type Capture struct {
 	schema, pipeline string
 	// holder tells this process's lease from another's.
 	holder string
+	// readsContext is set if the log must have the column for the application's context.
+	readsContext bool
 	// overruns counts the reader's queries that were cut short.
 	overruns atomic.Int32
 }

@@ -80,6 +80,9 @@ func required(steps []Step) []Step {
 
 func summarize(steps []Step) string {
 	text := fmt.Sprintf("%s the trigger of %s", steps[0].Action, steps[0].Subject)
+	if steps[0].script != "" {
+		text = fmt.Sprintf("%s %s", steps[0].Action, steps[0].Subject)
+	}
 	if len(steps) > 1 {
 		text += fmt.Sprintf(" and %d more", len(steps)-1)
 	}

@@ -30,6 +30,12 @@ type decoder struct {
 	lows int
 	// highs holds the contents of the batch's high marks, which must come after all of its rows.
 	highs [][]byte
+
+	// group is the first of the overlapping transactions in hand, and groupEnd the id of the last row of any of them.
+	group, groupEnd int64
+	// context is that of the last row, and contextText what it was parsed from.
+	context     *change.Context
+	contextText []byte
 }
 
 func newDecoder(catalog resolve.Catalog, handler source.Handler) *decoder {
@@ -58,12 +64,15 @@ func (d *decoder) decode(ctx context.Context, p *page) error {
 			}
 		case e.id > 0:
 			d.rows++
+			d.joinGroup(e, p.ends[e.xid])
 			event = change.Event{
 				Position:   change.Position{Commit: start + rowsOffset, Ordinal: d.rows},
 				Op:         operations[e.op],
 				LSN:        change.LSN(e.id),
 				XID:        uint32(e.xid),
+				Group:      uint32(d.group),
 				CommitTime: e.at,
+				Context:    d.contextOf(e),
 			}
 			if err := d.row(ctx, e, &event); err != nil {
 				return err
@@ -78,6 +87,23 @@ func (d *decoder) decode(ctx context.Context, p *page) error {
 	return d.handler.Flush()
 }
 
+// joinGroup adds an entry's transaction, whose last row has the id end, to the group. It starts a new one if every transaction so far is over.
+func (d *decoder) joinGroup(e *entry, end int64) {
+	if e.id > d.groupEnd {
+		d.group = e.xid
+	}
+	d.groupEnd = max(d.groupEnd, end)
+}
+
+// contextOf parses a context once for each run of rows that repeat it.
+func (d *decoder) contextOf(e *entry) *change.Context {
+	if !bytes.Equal(e.context, d.contextText) {
+		d.contextText = bytes.Clone(e.context)
+		d.context = source.ParseContext(e.context)
+	}
+	return d.context
+}
+
 // endBatch hands on the high marks of the batch that p ends, and the progress past that batch.
 func (d *decoder) endBatch(ctx context.Context, p *page) error {
 	slices.Reverse(d.highs) // Marks have negative ids, so the newest was read first.
@@ -90,6 +116,7 @@ func (d *decoder) endBatch(ctx context.Context, p *page) error {
 	d.rows = 0
 	d.lows = 0
 	d.highs = nil
+	d.groupEnd = 0
 	d.handler.Progress(startOf(p.batch + 1))
 	return nil
 }

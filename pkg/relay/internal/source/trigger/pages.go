@@ -28,6 +28,8 @@ type page struct {
 	entries []entry
 	// text holds the bytes that the entries refer to.
 	text []byte
+	// ends has, for each transaction that has entries, the id of its last row in the log.
+	ends map[int64]int64
 }
 
 // entry is a row of the log.
@@ -37,6 +39,7 @@ type entry struct {
 	relation                  uint32
 	op                        byte
 	listener, shape, old, new []byte
+	context                   []byte
 }
 
 var pagePool = sync.Pool{New: func() any { return &page{text: make([]byte, 0, pageBytes+pageBytes/8)} }}
@@ -48,6 +51,7 @@ func (p *page) release() {
 	}
 	p.entries = p.entries[:0]
 	p.text = p.text[:0]
+	p.ends = nil
 	pagePool.Put(p)
 }
 
@@ -73,6 +77,7 @@ func (p *page) add(values [][]byte, usualShape []byte) {
 		shape:    text(6),
 		old:      text(7),
 		new:      text(8),
+		context:  text(9),
 	})
 	if e := &p.entries[len(p.entries)-1]; e.shape != nil && len(e.shape) == 0 {
 		e.shape = usualShape
@@ -94,8 +99,8 @@ type stretch struct {
 	// through is the last of the ids.
 	through int64
 	rows    int
-	// xids lists the transactions, with commas between them.
-	xids string
+	// xids lists the transactions, and ends has the id of each one's last row, which may lie in a later stretch.
+	xids, ends []int64
 }
 
 // read sends the pages of batch b, which follows previous.
@@ -130,8 +135,8 @@ func newPage(b batch, last bool) *page {
 // a page. If there are too many to hold, it returns the first ones and sets cutShort.
 func (r *pager) survey(ctx context.Context, previous, b batch, after int64) (stretches []stretch, cutShort bool, err error) {
 	sql := `
-		SELECT max(last), sum(n), string_agg(xid::text, ',') FROM (
-			SELECT id / $4 AS bucket, xid, max(id) AS last, count(*) AS n
+		SELECT max(last), sum(n), array_agg(xid), array_agg(final) FROM (
+			SELECT id / $4 AS bucket, xid, max(id) AS last, count(*) AS n, max(max(id)) OVER (PARTITION BY xid) AS final
 			FROM ` + loggedBetween("$1::text::pg_snapshot", "$2::text::pg_snapshot") + ` WHERE id > $3 GROUP BY 1, 2) parts
 		GROUP BY bucket ORDER BY bucket`
 	size := 0
@@ -141,11 +146,11 @@ func (r *pager) survey(ctx context.Context, previous, b batch, after int64) (str
 			return nil
 		}
 		var s stretch
-		if err := row.Scan(&s.through, &s.rows, &s.xids); err != nil {
+		if err := row.Scan(&s.through, &s.rows, &s.xids, &s.ends); err != nil {
 			return err
 		}
 		stretches = appendStretch(stretches, s)
-		size += len(s.xids)
+		size += 16 * len(s.xids)
 		return nil
 	})
 	return stretches, cutShort, err
@@ -159,17 +164,23 @@ func appendStretch(stretches []stretch, s stretch) []stretch {
 	last := &stretches[len(stretches)-1]
 	last.through = s.through
 	last.rows += s.rows
-	last.xids += "," + s.xids
+	last.xids = append(last.xids, s.xids...)
+	last.ends = append(last.ends, s.ends...)
 	return stretches
 }
 
 // readStretch sends the rows of a stretch that starts after an id. Large rows make that several pages.
 func (r *pager) readStretch(ctx context.Context, b batch, after int64, s stretch) error {
+	ends := make(map[int64]int64, len(s.xids))
+	for i, xid := range s.xids {
+		ends[xid] = s.ends[i]
+	}
 	for left := s.rows; left > 0; {
 		p, err := r.readPage(ctx, b, after, s)
 		if err != nil {
 			return err
 		}
+		p.ends = ends
 		last := &p.entries[len(p.entries)-1]
 		after = last.id
 		left -= len(p.entries)
@@ -183,11 +194,12 @@ func (r *pager) readStretch(ctx context.Context, b batch, after int64, s stretch
 
 // readPage reads the rows of a stretch that follow an id, up to a page of them. The page is never empty.
 func (r *pager) readPage(ctx context.Context, b batch, after int64, s stretch) (*page, error) {
-	const sql = `
-		SELECT id, xid, at, coalesce(relation::int8, 0), op, listener, CASE WHEN shape = $5 THEN '' ELSE shape END, old_row, new_row
+	sql := `
+		SELECT id, xid, at, coalesce(relation::int8, 0), op, listener, CASE WHEN shape = $5 THEN '' ELSE shape END, old_row, new_row,
+			` + r.Capture.contextColumn() + `
 		FROM {schema}.walrelay_log
-		WHERE xid = ANY ($1::text::int8[]) AND id > $2 AND id <= $3 ORDER BY id LIMIT $4`
-	args := []any{"{" + s.xids + "}", after, s.through, r.limit, string(r.shape)}
+		WHERE xid = ANY ($1::int8[]) AND id > $2 AND id <= $3 ORDER BY id LIMIT $4`
+	args := []any{s.xids, after, s.through, r.limit, string(r.shape)}
 	p := newPage(b, false)
 	err := r.Capture.read(ctx, sql, args, func(row pgx.Rows) error {
 		if len(p.text) < pageBytes {

@@ -18,6 +18,8 @@ type Wanted struct {
 	// Table reports whether a table's rows go to a sink. It is nil if none do.
 	Table     func(catalog.TableInfo) bool
 	Listeners []rules.Listener
+	// Context is set if the log is to have the application's context.
+	Context bool
 }
 
 // Action is what a Step does.
@@ -33,12 +35,14 @@ const (
 // Step is one difference between the database and the settings.
 type Step struct {
 	Action Action
-	// Subject is a table or a listener's operation.
+	// Subject is a table, a listener's operation or a column of the log.
 	Subject string
 	// Diff has the lines that go and those that come, after "- " and "+ ".
 	Diff []string
 
 	unit unit
+	// script, if set, is all that the step does, and it has no unit.
+	script string
 	// optional is set if the trigger is an earlier release's for the same settings, with which a relay can run.
 	optional bool
 }
@@ -109,6 +113,12 @@ func (c *Capture) plan(ctx context.Context, wanted Wanted) (steps []Step, orphan
 		return nil, nil, err
 	}
 
+	if wanted.Context {
+		steps, err = c.planContext(ctx)
+		if err != nil {
+			return nil, nil, err
+		}
+	}
 	for _, u := range units {
 		i, exists := installed[u.function]
 		delete(installed, u.function)

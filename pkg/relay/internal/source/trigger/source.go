@@ -59,16 +59,14 @@ type Source struct {
 
 // NewSource does not connect.
 func NewSource(options Options) *Source {
-	return &Source{
-		options: options,
-		log:     New(options.Pool, options.Schema, options.Pipeline),
-		series:  newSeries(options.Metrics),
-	}
+	log := New(options.Pool, options.Schema, options.Pipeline)
+	log.readsContext = options.Demand.UseContext()
+	return &Source{options: options, log: log, series: newSeries(options.Metrics)}
 }
 
 // wanted is what the settings ask to have captured.
 func (s *Source) wanted() Wanted {
-	wanted := Wanted{Table: source.Wanted(s.options.Demand)}
+	wanted := Wanted{Table: source.Wanted(s.options.Demand), Context: s.log.readsContext}
 	for _, listener := range s.options.Listeners {
 		wanted.Listeners = append(wanted.Listeners, listener.Rules)
 	}

@@ -95,7 +95,7 @@ func (d *decoder) Decode(ctx context.Context, lsn change.LSN, message []byte) er
 		d.noteType(f.rest)
 		return nil
 	case logicalMessage:
-		return d.mark(ctx, f.rest)
+		return d.message(ctx, f.rest)
 	case originMessage:
 		return nil
 	case streamAbortMessage: // PostgreSQL 18 can abort a streamed transaction that it never sent.
@@ -110,6 +110,7 @@ func (d *decoder) begin(f *fields) error {
 	d.event.Position = change.Position{Commit: change.LSN(f.uint64())}
 	d.event.CommitTime = serverTime(f.uint64())
 	d.event.XID = f.uint32()
+	d.event.Context = nil
 	return f.check()
 }
 
@@ -124,11 +125,15 @@ func (d *decoder) commit(f *fields) error {
 	return nil
 }
 
-// mark hands on a logical message if it is one of the relay's marks.
-func (d *decoder) mark(ctx context.Context, body []byte) error {
+// message takes a logical message if it is an application's context, or one of the relay's marks.
+func (d *decoder) message(ctx context.Context, body []byte) error {
 	var m pglogrepl.LogicalDecodingMessage
 	if err := m.Decode(body); err != nil {
 		return fmt.Errorf("%w: %w", source.ErrProtocol, err)
+	}
+	if m.Transactional && m.Prefix == source.ContextName {
+		d.event.Context = source.ParseContext(m.Content)
+		return nil
 	}
 	// A mark must come first in its transaction, since the rows of a chunk take the ordinals after it.
 	if !m.Transactional || m.Prefix != source.MarkPrefix || d.event.Position.Ordinal != 0 {

@@ -67,7 +67,7 @@ func (d *decoder) Decode(ctx context.Context, lsn change.LSN, text []byte) error
 		d.handler.Progress(lsn) // A commit's message has the LSN at which its record ends.
 		return nil
 	case "M":
-		return d.mark(ctx, m)
+		return d.message(ctx, m)
 	default:
 		return fmt.Errorf("%w at %s: action %.10q", source.ErrProtocol, lsn, m.action)
 	}
@@ -82,8 +82,12 @@ func (d *decoder) row(ctx context.Context, m *resolve.Message) error {
 	return d.handler.Change(&d.event)
 }
 
-// mark hands on a logical message if it is one of the relay's marks.
-func (d *decoder) mark(ctx context.Context, m *message) error {
+// message takes a logical message if it is an application's context, or one of the relay's marks.
+func (d *decoder) message(ctx context.Context, m *message) error {
+	if m.transactional && string(m.prefix) == source.ContextName {
+		d.event.Context = source.ParseContext(m.content)
+		return nil
+	}
 	// A mark must come first in its transaction, since the rows of a chunk take the ordinals after it.
 	comesFirst := d.inTransaction && d.event.Position.Ordinal == 0
 	if !m.transactional || string(m.prefix) != source.MarkPrefix || !comesFirst {
@@ -103,6 +107,7 @@ func (d *decoder) begin(m *message) error {
 	d.inTransaction = true
 	d.event.Position = change.Position{Commit: commit}
 	d.event.XID = uint32(xid)
+	d.event.Context = nil
 	d.event.CommitTime = committed.UTC()
 	return nil
 }

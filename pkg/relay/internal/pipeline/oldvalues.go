@@ -1,0 +1,137 @@
+package pipeline
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/walrelay/walrelay/pkg/change"
+	"github.com/walrelay/walrelay/pkg/relay/internal/catalog"
+	"github.com/walrelay/walrelay/pkg/relay/internal/route"
+	"github.com/walrelay/walrelay/pkg/relay/internal/source"
+	"github.com/walrelay/walrelay/pkg/relay/internal/tables"
+	"github.com/walrelay/walrelay/pkg/sinks"
+)
+
+// IdentityNeed is a table whose replica identity lacks old values that some sink's rules go by.
+type IdentityNeed struct {
+	Table change.TableName
+	// Problem goes on from the table's name.
+	Problem string
+	// SQL mends it. It is "" if no replica identity would be both enough and safe.
+	SQL string
+	// Essential is set if the relay must not start.
+	Essential bool
+}
+
+// Remedy is the SQL, or else advice.
+func (n IdentityNeed) Remedy() string {
+	if n.SQL != "" {
+		return n.SQL
+	}
+	return `REPLICA IDENTITY FULL would make its updates fail, on account of a generated column or a publication's list of columns, ` +
+		`so name the columns that matter, as in changed("status"), and read their old values only behind that test`
+}
+
+func (n IdentityNeed) Error() string {
+	return fmt.Sprintf("table %s %s: %s", n.Table, n.Problem, n.Remedy())
+}
+
+// UseOldValues reports whether any destination's rules go by what rows were before a change.
+func (ds Destinations) UseOldValues() bool {
+	return slices.ContainsFunc(ds, func(d *Destination) bool { return d.Router.UsesOldValues() })
+}
+
+// UseContext implements source.Demand.
+func (ds Destinations) UseContext() bool {
+	return slices.ContainsFunc(ds, func(d *Destination) bool { return d.Router.UsesContext() })
+}
+
+// IdentityNeeds tries every destination's rules on the replica identities of the tables that
+// the history has observed. Without publications, every table that a sink takes counts as streamed.
+func (p *Pipeline) IdentityNeeds(
+	ctx context.Context, history *tables.Watcher, publications catalog.Publications,
+) (needs []IdentityNeed, _ error) {
+	if !p.Destinations.UseOldValues() {
+		return nil, nil
+	}
+	all, err := history.Tables(ctx)
+	if err != nil {
+		return nil, err
+	}
+	names := history.Names()
+	for _, id := range p.streamedTables(all, publications) {
+		if !slices.ContainsFunc(p.Destinations, func(d *Destination) bool { return d.Router.MayNeedOldValues(names[id]) }) {
+			continue
+		}
+		table, err := history.Catalog.Related(ctx, history.Table(id), nil)
+		if errors.Is(err, catalog.ErrUnpublished) { // It has just been dropped.
+			continue
+		}
+		if err != nil {
+			return nil, err
+		}
+		if need := p.identityNeed(table, history.Lineage(table.Table)); need != nil {
+			needs = append(needs, *need)
+		}
+	}
+	return needs, nil
+}
+
+// identityNeed looks at a table and at each of its partitions or children, which have identities of their own. It returns nil if all will do.
+func (p *Pipeline) identityNeed(table *catalog.Related, lineage route.Lineage) *IdentityNeed {
+	var total route.Lack
+	var statements []string
+	for _, identity := range table.Identities {
+		// Triggers send the whole old row of a table that has no identity.
+		if identity.Full || len(identity.Columns) == 0 && p.hasTriggers {
+			continue
+		}
+		var lack route.Lack
+		for _, d := range p.Destinations {
+			lack.Add(d.Router.LackedOldValues(table.Table, lineage, identity.Columns))
+		}
+		if len(lack.Rules) > 0 {
+			statements = append(statements, table.IdentitySQL(identity, lack.Columns))
+			total.Add(lack)
+		}
+	}
+	if len(total.Rules) == 0 {
+		return nil
+	}
+	if total.NeedsFull && table.FullIdentityHarms {
+		statements = nil
+	}
+	return &IdentityNeed{
+		Table:     table.TableName,
+		Problem:   "has a replica identity that lacks the old values for " + strings.Join(total.Rules, " and "),
+		SQL:       strings.Join(statements, " "),
+		Essential: total.Essential,
+	}
+}
+
+// RequireOldValues returns a fatal error if some rules cannot work for lack of old values, and logs those that work only in part.
+func (p *Pipeline) RequireOldValues(ctx context.Context, view source.View, history *tables.Watcher) error {
+	publications, err := p.Source.Publications(ctx, view)
+	if err != nil {
+		return err
+	}
+	needs, err := p.IdentityNeeds(ctx, history, publications)
+	if err != nil {
+		return err
+	}
+	var problems []error
+	for _, need := range needs {
+		if need.Essential {
+			problems = append(problems, need)
+			continue
+		}
+		p.Log.Warn("this table "+need.Problem, "table", need.Table.String(), "fix", need.Remedy())
+	}
+	if len(problems) > 0 {
+		return sinks.Fatal(errors.Join(problems...))
+	}
+	return nil
+}
