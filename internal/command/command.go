@@ -35,6 +35,9 @@ type commands struct {
 	Status statusCommand `cmd:"" help:"Show the slot, each sink's lag, backfills and dead letters. The relay may be down."`
 	Health healthCommand `cmd:"" help:"Exit 0 if the relay on HTTP_PORT has started. For a container's health check."`
 
+	Explain explainCommand `cmd:"" help:"Say what each sink makes of one row, and what it holds now. Changes nothing."`
+	Replay  replayCommand  `cmd:"" help:"Send past changes to one event sink again."`
+
 	Grants    grantsCommand    `cmd:"" help:"Print the SQL that gives a role the least that it needs."`
 	Validate  validateCommand  `cmd:"" help:"Check the settings and their YAML, without connecting to anything."`
 	Forget    forgetCommand    `cmd:"" help:"Delete a sink's cursor, so that the relay may run without that sink."`

@@ -102,6 +102,8 @@ func describeType(example any) string {
 		return "true or false"
 	case time.Duration:
 		return "a duration with a unit, such as 500ms or 10s"
+	case Size:
+		return "a size of at least 1MB with its unit, such as 512MB or 10GB"
 	case slog.Level:
 		return "DEBUG, INFO, WARN or ERROR"
 	case uint16:

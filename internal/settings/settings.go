@@ -84,6 +84,9 @@ type Settings struct {
 	BackfillRelayWait   time.Duration `env:"CDC_BACKFILL_RELAY_WAIT, default=30s" check:"positive"`
 	BackfillStateTable  string        `env:"CDC_BACKFILL_STATE_TABLE, default=gtc_backfill_state"`
 
+	ReplayWindow time.Duration `env:"CDC_REPLAY_WINDOW, default=0" check:"unsigned"`
+	WALBudget    Size          `env:"CDC_WAL_BUDGET, default=0"`
+
 	ResyncMaxRows  int           `env:"CDC_RESYNC_MAX_ROWS, default=10000000" check:"count"`
 	ResyncPatience time.Duration `env:"CDC_RESYNC_PATIENCE, default=0" check:"unsigned"`
 	AuditInterval  time.Duration `env:"CDC_AUDIT_INTERVAL, default=1m" check:"unsigned"`

@@ -100,6 +100,8 @@ func relayConfig(s *settings.Settings) relay.Config {
 		Backfill:          backfillConfig(s),
 		Repairs:           repairsConfig(s),
 		Resync:            s.OnGap == "resync",
+		ReplayWindow:      s.ReplayWindow,
+		WALBudget:         uint64(s.WALBudget),
 		StatusInterval:    s.StandbyTimeout,
 		SlotRetryInterval: s.SlotRetryInterval,
 		StartTimeout:      s.SlotRetryTimeout,

@@ -32,6 +32,8 @@ var relayPhrases = map[string]string{
 	"`Config.DeadLetters.Disabled` is set": "CDC_DLQ_ENABLED is false",
 	"`Config.DeadLetters.MaxEntries`":      "CDC_DLQ_MAX_ENTRIES",
 	"`Config.Repairs.MaxRows`":             "CDC_RESYNC_MAX_ROWS",
+	"`Config.ReplayWindow`":                "CDC_REPLAY_WINDOW",
+	"`Config.WALBudget`":                   "CDC_WAL_BUDGET",
 	"`Config.Backfill.Stage`":              "STATE_REDIS_URL",
 	"`OutboxColumns.ID`":                   "outbox.columns.id",
 	"`OutboxColumns.Topic`":                "outbox.columns.topic",

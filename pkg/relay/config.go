@@ -60,6 +60,11 @@ type Config struct {
 	// Resync recovers from a lost slot or a table's gap by itself: it backfills,
 	// and removes the documents whose rows went meanwhile.
 	Resync bool
+	// ReplayWindow is how long delivered changes are kept, so that they can be replayed: not at all.
+	ReplayWindow time.Duration
+	// WALBudget is how many bytes of WAL the pipeline may keep: any number. Past it the relay gives
+	// up the ReplayWindow, and then the changes that wait for the sink which is furthest behind.
+	WALBudget uint64
 
 	// StatusInterval is the longest time between status messages to the server,
 	// and between checkpoints of an idle database: 10s.
@@ -196,6 +201,7 @@ func (c Config) forPipeline() pipeline.Config {
 			RequirePublication: c.RequirePublication,
 			Triggers:           open.Triggers(c.Triggers),
 			StatusInterval:     c.StatusInterval,
+			ReplayWindow:       c.ReplayWindow,
 			StateElsewhere:     c.StateDatabaseURL != c.DatabaseURL && c.StateDatabaseURL != c.PrimaryURL,
 		},
 		ListTables:     c.ListTables,
@@ -212,6 +218,7 @@ func (c Config) forPipeline() pipeline.Config {
 			AuditInterval: c.Repairs.AuditInterval,
 			Patience:      c.Repairs.Patience,
 		},
+		WALBudget:      c.WALBudget,
 		Stage:          c.Backfill.Stage,
 		AttemptTimeout: c.Retry.AttemptTimeout,
 		Log:            c.Logger,

@@ -39,8 +39,10 @@ func (c Config) validate() error {
 	leastCount := min(c.BatchMaxEvents, c.Retry.Attempts, c.Retry.BreakerThreshold, c.DeadLetters.Threshold, c.DeadLetters.MaxEntries)
 	found.require(leastCount > 0, "no count may be negative")
 	leastDuration := min(c.BatchLinger, c.StatusInterval, c.SlotRetryInterval, c.StartTimeout, c.DrainTimeout, c.Repairs.Patience,
-		c.Retry.AttemptTimeout, c.Retry.InitialBackoff, c.Retry.MaxBackoff, c.Retry.BreakerTimeout)
+		c.ReplayWindow, c.Retry.AttemptTimeout, c.Retry.InitialBackoff, c.Retry.MaxBackoff, c.Retry.BreakerTimeout)
 	found.require(leastDuration >= 0, "no duration may be negative")
+
+	found.require(c.WALBudget == 0 || c.Source != Trigger, "trigger capture keeps no WAL, so unset `Config.WALBudget`")
 
 	found.checkDestinations(c.Destinations)
 	return errors.Join(found...)

@@ -39,6 +39,8 @@ type Snapshot struct {
 	FailingBackfills int
 	// RetainedWAL is how many bytes the server keeps for the pipeline's slots, temporary ones included.
 	RetainedWAL uint64
+	// WALBudget is the most that it is to keep, or 0.
+	WALBudget uint64
 
 	Sinks       []Sink
 	Tables      []TableCounts
@@ -67,6 +69,14 @@ type Sink struct {
 	Breaker     Breaker
 	// CatchingUp is set while the sink reads from a stream of its own.
 	CatchingUp bool
+	// RecentErrors has its latest failures, the newest first.
+	RecentErrors []SinkError
+	// Stuck is nil unless it is failing at some event.
+	Stuck *Stuck
+	// PausedAt is zero unless it is paused. A paused sink has no Failure.
+	PausedAt time.Time
+	// Gap is nil unless it has missed changes, and nobody has accepted that.
+	Gap *SinkGap
 
 	// Passed is how far through the stream the sink has got.
 	Passed change.LSN
@@ -93,6 +103,10 @@ type TableCounts struct {
 	Name change.TableName
 	// Received counts the events read from the source, replays included.
 	Received map[change.Op]int64
+	// Changes is Received without the changes that were read again after a reconnection.
+	Changes map[change.Op]int64
+	// Delivered and Parked count, for each sink, the messages that it has acknowledged and the events that it has had parked.
+	Delivered, Parked map[string]int64
 	// Excluded counts the events that were read while no sink took the table.
 	Excluded     int64
 	BackfillRows int64

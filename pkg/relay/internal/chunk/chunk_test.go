@@ -50,7 +50,7 @@ type stream struct {
 
 func newStream(t *testing.T) *stream {
 	s := &stream{t: t, queue: feed.NewQueue("sink"), stage: stage{}, clock: time.Unix(1e9, 0), verdicts: map[string]string{}}
-	plan := func(*change.Table) feed.Plan { return feed.Plan{Need: feed.NeedRows, Count: func(change.Op) {}} }
+	plan := func(*change.Table) feed.Plan { return feed.Plan{Need: feed.NeedRows} }
 	writer := feed.NewWriter(plan, func(span feed.Span) error {
 		s.queue.Put(span)
 		return nil

@@ -207,5 +207,8 @@ func (e *Engine) resumeLanes(s *session) {
 	for _, w := range e.workers {
 		w.lane.Resume(s.history, s.saved.Cursors[w.name], interrupted)
 	}
+	if e.previous != nil && e.previous.history != s.history {
+		e.furthestRead = change.Position{}
+	}
 	e.previous = s
 }

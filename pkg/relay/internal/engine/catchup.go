@@ -89,7 +89,7 @@ func (s *session) newFollower(ctx context.Context, w *worker, outlet *feed.Outle
 	f := &follower{ctx: ctx, hub: s.hub, outlet: outlet}
 	plan := func(table *change.Table) feed.Plan {
 		// The shared stream has counted these events already.
-		return feed.Plan{Need: pipeline.Destinations{w.destination}.Need(table.TableName), Count: func(change.Op) {}}
+		return feed.Plan{Need: pipeline.Destinations{w.destination}.Need(table.TableName)}
 	}
 	f.Handler = s.newMerger(feed.NewWriter(plan, f.publish))
 	return f

@@ -60,6 +60,8 @@ type Engine struct {
 	// the tables, and previous is the last session that took a term.
 	indexes  pipeline.Indexes
 	previous *session
+	// furthestRead is the last event of the present history that the shared stream has read. Only that stream uses it.
+	furthestRead change.Position
 	// loggedChange is the sequence number of the last schema change that was logged.
 	loggedChange int64
 

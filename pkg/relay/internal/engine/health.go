@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"github.com/walrelay/walrelay/pkg/change"
 	"github.com/walrelay/walrelay/pkg/relay/health"
 	"github.com/walrelay/walrelay/pkg/relay/internal/tables"
 )
@@ -16,6 +17,7 @@ func (e *Engine) Health() health.Snapshot {
 func (e *Engine) Condition() health.Snapshot {
 	now := e.phase.Load()
 	snapshot := health.Snapshot{State: now.state, Idle: now.idle, Started: e.started.Load(), DeadLetters: *e.deadLetters.Load()}
+	snapshot.WALBudget = e.pipeline.WALBudget
 	for _, w := range e.workers {
 		sink := e.sinkHealth(w)
 		if now.state == health.Retrying { // Changes that were waiting when the stream was lost are still waiting.
@@ -32,10 +34,18 @@ func (e *Engine) Condition() health.Snapshot {
 func (e *Engine) sinkHealth(w *worker) health.Sink {
 	sink := e.pipeline.Metrics.SinkHealth(w.name)
 	sink.Failure = w.lane.Failure()
+	sink.RecentErrors = w.lane.RecentErrors()
 	sink.LastErrorAt, sink.LastError = w.lane.LastError()
 	sink.CatchingUp = w.catchingUp.Load()
 	sink.Passed = w.lane.Cursor().Passed.Commit
 	return sink
+}
+
+// noteRead reports whether the shared stream has an event for the first time.
+func (e *Engine) noteRead(position change.Position) (isNew bool) {
+	isNew = position.After(e.furthestRead)
+	e.furthestRead = change.Max(e.furthestRead, position)
+	return isNew
 }
 
 // describe adds what only a streaming relay knows.

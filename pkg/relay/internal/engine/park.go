@@ -101,6 +101,7 @@ func (p parking) HasRoom(ctx context.Context) bool {
 
 func (s *session) noteParked(entry state.DeadLetter, cause error) {
 	s.pipeline.Metrics.Sink(entry.Sink).Parked.Add(1)
+	s.pipeline.Metrics.Table(entry.Table).Parked.Of(entry.Sink).Add(1)
 	s.log.Warn("parked an event", "id", entry.ID(), "table", entry.Table.String(), "error", fmt.Sprintf("%.2000s", cause))
 }
 

@@ -66,6 +66,7 @@ func (s *session) resend(ctx context.Context, w *worker, entry state.DeadLetter)
 		return failure // The event has not had its attempt, so it stays due.
 	case failure == nil:
 		s.pipeline.Metrics.Sink(w.name).Succeeded.Add(1)
+		s.pipeline.Metrics.Table(entry.Table).Delivered.Of(w.name).Add(1)
 	case wait == 0:
 		s.noteParked(entry, failure)
 	}

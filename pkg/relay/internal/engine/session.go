@@ -125,6 +125,7 @@ func (s *session) chores() []func(context.Context) error {
 		s.watchTables,
 		s.saveVerdicts,
 		s.sweep,
+		s.tendReplays,
 		s.countDeadLetters,
 		s.announceSchemaChanges,
 		func(ctx context.Context) error { return s.leader.Maintain(ctx, s.knowledge()) },
@@ -187,8 +188,9 @@ func (s *session) plan(table *change.Table) feed.Plan {
 	need := s.pipeline.Destinations.Need(table.TableName)
 	isTaken := need != feed.NeedPosition
 	if isTaken || s.leader.Hold(table.TableName) {
-		return feed.Plan{Need: need, Count: s.pipeline.Metrics.ReceivedCounter(table.TableName)}
+		count := s.pipeline.Metrics.ReceivedCounter(table.TableName)
+		return feed.Plan{Need: need, Count: func(event *change.Event) { count(event.Op, s.engine.noteRead(event.Position)) }}
 	}
 	excluded := &s.pipeline.Metrics.Table(table.TableName).Excluded
-	return feed.Plan{Need: need, Count: func(change.Op) { excluded.Add(1) }}
+	return feed.Plan{Need: need, Count: func(*change.Event) { excluded.Add(1) }}
 }

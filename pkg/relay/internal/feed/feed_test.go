@@ -14,7 +14,7 @@ import (
 var table = datatest.Table(1, "users", "id", "bio")
 
 func needing(need Need) func(*change.Table) Plan {
-	return func(*change.Table) Plan { return Plan{Need: need, Count: func(change.Op) {}} }
+	return func(*change.Table) Plan { return Plan{Need: need} }
 }
 
 // writerTo returns a writer whose spans the queues must all have room for.

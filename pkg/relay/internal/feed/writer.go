@@ -23,8 +23,8 @@ const (
 // Plan is what to do with one table's events.
 type Plan struct {
 	Need Need
-	// Count is called for each event.
-	Count func(change.Op)
+	// Count, if set, is called for each event.
+	Count func(*change.Event)
 }
 
 // Writer turns a stream's events into spans.
@@ -63,7 +63,9 @@ func (w *Writer) Change(event *change.Event) error {
 	if need == NeedNothing {
 		return nil
 	}
-	table.plan.Count(event.Op)
+	if table.plan.Count != nil {
+		table.plan.Count(event)
+	}
 	b := w.block
 	message := sinks.Message{Event: *event}
 	message.Old, message.New = nil, nil

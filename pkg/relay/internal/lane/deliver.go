@@ -163,7 +163,7 @@ func (r *run) acknowledge(ctx context.Context, d *delivery, n int) {
 		return
 	}
 	done := d.pending[:n]
-	r.lane.counts.Succeeded.Add(int64(n))
+	r.lane.Metrics.CountDelivered(r.lane.Name, done)
 	if d.endsAnEvent(n) {
 		last := done[n-1].Position
 		r.advance(last)

@@ -202,7 +202,7 @@ func TestSuspectAtTheEndOfADetachedQueueAsksForMoreEvents(t *testing.T) {
 func TestOneWitnessIsEnoughInAFullQueue(t *testing.T) {
 	sink := &recorder{fail: failing(errForbidden, 1)}
 	withLane(t, sink, func(t *testing.T, r *rig) {
-		copyRows := func(*change.Table) feed.Plan { return feed.Plan{Need: feed.NeedRows, Count: func(change.Op) {}} }
+		copyRows := func(*change.Table) feed.Plan { return feed.Plan{Need: feed.NeedRows} }
 		r.writer = feed.NewWriter(copyRows, func(span feed.Span) error { return r.shift.Queue.PutWhenRoom(t.Context(), span) })
 		huge := change.Event{Position: datatest.At(1), Op: change.Insert, Table: table, New: datatest.Row(strings.Repeat("x", 7<<20))}
 		datatest.Check(t, r.writer.Change(&huge))

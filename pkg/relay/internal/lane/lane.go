@@ -12,6 +12,7 @@ import (
 	"github.com/walrelay/walrelay/pkg/change"
 	"github.com/walrelay/walrelay/pkg/internal/postgres"
 	"github.com/walrelay/walrelay/pkg/internal/state"
+	"github.com/walrelay/walrelay/pkg/relay/health"
 	"github.com/walrelay/walrelay/pkg/relay/internal/deliver"
 	"github.com/walrelay/walrelay/pkg/relay/internal/metrics"
 	"github.com/walrelay/walrelay/pkg/relay/internal/source"
@@ -65,8 +66,8 @@ type Lane struct {
 	boundary     change.LSN
 	failure      error
 	failingSince time.Time
-	lastError    error
-	lastErrorAt  time.Time
+	// recentErrors has the newest first. It is replaced and never changed, so that snapshots can share it.
+	recentErrors []health.SinkError
 }
 
 // New returns a lane that has yet to be given a cursor.
@@ -122,9 +123,33 @@ func (l *Lane) OwnWaits(ctx context.Context) context.Context { return l.waits.Co
 
 // LastError returns the sink's latest failure, even if it has recovered.
 func (l *Lane) LastError() (at time.Time, err error) {
+	recent := l.RecentErrors()
+	if len(recent) == 0 {
+		return at, nil
+	}
+	return recent[0].Last, recent[0].Err
+}
+
+// RecentErrors returns the sink's latest failures and rejections, the newest first.
+func (l *Lane) RecentErrors() []health.SinkError {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.lastErrorAt, l.lastError
+	return l.recentErrors
+}
+
+func (l *Lane) noteError(err error) {
+	const mostKept = 20
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	now := time.Now()
+	newest := health.SinkError{Err: err, First: now, Last: now, Count: 1}
+	older := l.recentErrors
+	if len(older) > 0 && older[0].Err.Error() == err.Error() {
+		newest.First = older[0].First
+		newest.Count += older[0].Count
+		older = older[1:]
+	}
+	l.recentErrors = append([]health.SinkError{newest}, older[:min(len(older), mostKept-1)]...)
 }
 
 // FailingFor returns how long the sink has been failing, or 0.
@@ -139,13 +164,12 @@ func (l *Lane) FailingFor() time.Duration {
 
 // report records the sink's health, and logs only when it changes.
 func (l *Lane) report(failure error) {
+	if failure != nil {
+		l.noteError(failure)
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.failure = failure
-	if failure != nil {
-		l.lastError = failure
-		l.lastErrorAt = time.Now()
-	}
 	wasFailing := !l.failingSince.IsZero()
 	switch {
 	case failure != nil && !wasFailing:

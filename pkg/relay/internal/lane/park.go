@@ -46,6 +46,7 @@ func (r *run) park(ctx context.Context, in *sinks.Message, cause error, attempts
 		return sinks.Unavailable(notParked(err)) // The store may be back in a moment.
 	}
 	r.lane.counts.Failed.Add(1)
+	r.lane.noteError(cause)
 	if whole {
 		r.advance(in.Position)
 	}

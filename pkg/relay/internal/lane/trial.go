@@ -66,7 +66,7 @@ func (r *run) holdTrial(ctx context.Context, d *delivery, failure error) trial {
 	r.offerCandidates(ctx, d, &t)
 	if t.taken != nil {
 		r.countWitness(t.taken.Position)
-		r.tookAhead(t.taken.Position)
+		r.tookAhead(t.taken)
 		r.lastTrial = trial{} // The next trial need not wait.
 		return t
 	}
@@ -219,11 +219,11 @@ func (r *run) offer(ctx context.Context, out []sinks.Message) error {
 }
 
 // tookAhead keeps an event that the sink took in a trial from being offered again. Only a document is written again in its turn.
-func (r *run) tookAhead(position change.Position) {
+func (r *run) tookAhead(event *sinks.Message) {
 	if r.lane.Sink.KeepsDocuments() {
-		r.rewrites[position] = true
+		r.rewrites[event.Position] = true
 		return
 	}
-	r.lane.ahead[position] = true
-	r.lane.counts.Succeeded.Add(1)
+	r.lane.ahead[event.Position] = true
+	r.lane.Metrics.CountDelivered(r.lane.Name, []sinks.Message{*event})
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/walrelay/walrelay/pkg/change"
 	"github.com/walrelay/walrelay/pkg/relay/health"
+	"github.com/walrelay/walrelay/pkg/sinks"
 )
 
 // Metrics holds one relay's counts. It is safe for concurrent use.
@@ -27,9 +28,9 @@ type Metrics struct {
 type TableCounts struct {
 	Excluded, BackfillRows atomic.Int64
 
-	Received      Tally[change.Op]
-	Filtered      Tally[string]
-	SchemaChanges Tally[change.SchemaChangeKind]
+	Received, Changes           Tally[change.Op]
+	Filtered, Delivered, Parked Tally[string]
+	SchemaChanges               Tally[change.SchemaChangeKind]
 }
 
 // Sink holds one sink's counts. Package health says what each means.
@@ -74,15 +75,34 @@ func (m *Metrics) BatchDuration(sink string) prometheus.Observer {
 }
 
 // ReceivedCounter returns a function with which one goroutine counts a table's events, without taking a lock for each.
-func (m *Metrics) ReceivedCounter(table change.TableName) func(change.Op) {
-	counters := map[change.Op]*atomic.Int64{}
-	return func(op change.Op) {
-		counter := counters[op]
-		if counter == nil {
-			counter = m.Table(table).Received.Of(op)
+func (m *Metrics) ReceivedCounter(table change.TableName) func(op change.Op, isNew bool) {
+	type pair struct{ received, changes *atomic.Int64 }
+	counters := map[change.Op]pair{}
+	return func(op change.Op, isNew bool) {
+		counter, found := counters[op]
+		if !found {
+			counter = pair{received: m.Table(table).Received.Of(op), changes: m.Table(table).Changes.Of(op)}
 			counters[op] = counter
 		}
-		counter.Add(1)
+		counter.received.Add(1)
+		if isNew {
+			counter.changes.Add(1)
+		}
+	}
+}
+
+// CountDelivered counts messages that a sink has acknowledged.
+func (m *Metrics) CountDelivered(sink string, messages []sinks.Message) {
+	m.Sink(sink).Succeeded.Add(int64(len(messages)))
+	for len(messages) > 0 {
+		// Most messages are of the same table as the one before, and finding a table's counter takes a lock.
+		table := messages[0].Table
+		run := 1
+		for run < len(messages) && messages[run].Table == table {
+			run++
+		}
+		m.Table(table.TableName).Delivered.Of(sink).Add(int64(run))
+		messages = messages[run:]
 	}
 }
 
@@ -106,6 +126,9 @@ func (m *Metrics) Tables() []health.TableCounts {
 		tables = append(tables, health.TableCounts{
 			Name:          name,
 			Received:      counts.Received.Totals(),
+			Changes:       counts.Changes.Totals(),
+			Delivered:     counts.Delivered.Totals(),
+			Parked:        counts.Parked.Totals(),
 			Excluded:      counts.Excluded.Load(),
 			BackfillRows:  counts.BackfillRows.Load(),
 			Filtered:      counts.Filtered.Totals(),

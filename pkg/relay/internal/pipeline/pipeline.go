@@ -34,6 +34,7 @@ type Config struct {
 	// Backfills says which backfills the relay requests by itself.
 	Backfills tables.Policy
 	Repairs   Repairs
+	WALBudget uint64
 	// Stage, if set, is where jobs stage chunks in place of the state store.
 	Stage state.Stage
 	// AttemptTimeout bounds one write to a sink.
@@ -58,6 +59,9 @@ type Pipeline struct {
 	Repairs        Repairs
 	Stage          state.Stage
 	AttemptTimeout time.Duration
+	// ReplayWindow and WALBudget are 0 if they are off.
+	ReplayWindow time.Duration
+	WALBudget    uint64
 
 	Log          *slog.Logger
 	Metrics      *metrics.Metrics
@@ -82,6 +86,8 @@ func New(config Config) (_ *Pipeline, err error) {
 		Repairs:        config.Repairs,
 		Stage:          config.Stage,
 		AttemptTimeout: config.AttemptTimeout,
+		ReplayWindow:   config.Source.ReplayWindow,
+		WALBudget:      config.WALBudget,
 		Log:            config.Log,
 		Metrics:        metrics.New(),
 		storeInSource:  config.StateDatabaseURL == config.DatabaseURL,

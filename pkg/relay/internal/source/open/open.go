@@ -23,6 +23,7 @@ var errNoTriggers = errors.New("this is for trigger capture: set `Config.Source 
 
 // Config has the settings of both kinds. The fields that relay.Config also has mean the same.
 type Config struct {
+	ReplayWindow                    time.Duration
 	Kind, Slot, Publication         string
 	RequireSlot, RequirePublication bool
 	Triggers                        Triggers

@@ -152,7 +152,7 @@ func (unmarked) Mark(context.Context, change.Event, []byte) error { return nil }
 // rowPath returns a function that takes one row from the wire to a lane's batch.
 func rowPath(t testing.TB) func() {
 	queue, batch := feed.NewQueue(""), &feed.Batch{}
-	plan := func(*change.Table) feed.Plan { return feed.Plan{Need: feed.NeedPayload, Count: func(change.Op) {}} }
+	plan := func(*change.Table) feed.Plan { return feed.Plan{Need: feed.NeedPayload} }
 	d := NewDecoder(builtinTypes{}, unmarked{feed.NewWriter(plan, func(span feed.Span) error {
 		queue.Put(span)
 		queue.Take(batch, 5000)

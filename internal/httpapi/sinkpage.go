@@ -1,0 +1,5 @@
+package httpapi
+
+import "net/http"
+
+func (a api) addSinkPageRoutes(*http.ServeMux) {}
