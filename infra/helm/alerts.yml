@@ -10,12 +10,25 @@ groups:
           summary: No relay is streaming, so the source keeps its WAL.
           description: Run relay status and relay doctor.
       - alert: WalrelaySinkStalled
-        expr: max by (job, sink) (cdc_sink_lag_seconds) > 300
+        expr: max by (job, sink) (cdc_sink_lag_seconds) > 300 unless max by (job, sink) (cdc_sink_paused) == 1
         for: 5m
         labels: {severity: critical}
         annotations:
           summary: Sink {{ $labels.sink }} is {{ $value | humanizeDuration }} behind.
           description: The dashboard shows its last error. Its changes wait in the WAL.
+      - alert: WalrelaySinkPaused
+        expr: max by (job, sink) (cdc_sink_lag_bytes) and max by (job, sink) (cdc_sink_paused) == 1
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: Sink {{ $labels.sink }} is still paused, and holds {{ $value | humanize1024 }}B of WAL.
+          description: Run relay resume once its maintenance is over.
+      - alert: WalrelaySinkGap
+        expr: max by (job, sink) (cdc_sink_gap) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: Sink {{ $labels.sink }} has missed changes, which were given up to stay within the WAL budget.
+          description: relay status gives the range. Bring the sink's consumers up to date, and run relay accept-gap.
       - alert: WalrelayWALGrowing
         expr: max by (job) (cdc_retained_wal_bytes) > 5e9 and max by (job) (deriv(cdc_retained_wal_bytes[15m])) > 0
         for: 15m

@@ -36,6 +36,9 @@ type commands struct {
 	Health healthCommand `cmd:"" help:"Exit 0 if the relay on HTTP_PORT has started. For a container's health check."`
 
 	Explain explainCommand `cmd:"" help:"Say what each sink makes of one row, and what it holds now. Changes nothing."`
+	Pause   pauseCommand   `cmd:"" help:"Stop writing to a sink, as for maintenance. Its changes wait in the source."`
+	Resume  resumeCommand  `cmd:"" help:"Let a paused sink catch up."`
+	Skip    skipCommand    `cmd:"" help:"Park the event at which a sink is stuck."`
 	Replay  replayCommand  `cmd:"" help:"Send past changes to one event sink again."`
 
 	Grants    grantsCommand    `cmd:"" help:"Print the SQL that gives a role the least that it needs."`

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/walrelay/walrelay/internal/wiring"
+	"github.com/walrelay/walrelay/internal/wording"
 )
 
 type forgetCommand struct {
@@ -30,7 +31,7 @@ func (acceptGapCommand) Run(ctx context.Context, program *wiring.Program, flags 
 	}
 	accepted, err := program.Relay.AcceptGap(ctx)
 	for _, cause := range accepted {
-		fmt.Println("Accepted:", cause)
+		fmt.Println("Accepted:", wording.Text(cause))
 	}
 	if err != nil {
 		return err

@@ -72,17 +72,31 @@ type status struct {
 	DeadLetters  int               `json:"dead_letters"`
 	Problems     []string          `json:"problems"`
 	Sync         []report.Copy     `json:"sync"`
-	// InSync is set if a relay is streaming, there are no problems, and every table is in_sync in every sink.
+	// InSync is set if a relay is streaming, there are no problems, no sink is paused, and every table is in_sync in every sink.
 	InSync bool `json:"in_sync"`
 
 	backfills []state.Backfill
 }
 
 type sinkStatus struct {
-	Name        string  `json:"name"`
-	Cursor      string  `json:"cursor"`
-	Lag         *uint64 `json:"lag_bytes,omitempty"`
-	DeadLetters int     `json:"dead_letters"`
+	Name        string    `json:"name"`
+	Cursor      string    `json:"cursor"`
+	Lag         *uint64   `json:"lag_bytes,omitempty"`
+	DeadLetters int       `json:"dead_letters"`
+	PausedAt    time.Time `json:"paused_at,omitzero"`
+	// StuckAt is the id of the event at which the sink is failing.
+	StuckAt string `json:"stuck_at,omitempty"`
+}
+
+func (s sinkStatus) note() string {
+	switch {
+	case !s.PausedAt.IsZero():
+		return fmt.Sprintf("paused for %s", time.Since(s.PausedAt).Round(time.Second))
+	case s.StuckAt != "":
+		return "stuck at " + s.StuckAt
+	default:
+		return ""
+	}
 }
 
 func readStatus(ctx context.Context, program *wiring.Program) (*status, error) {
@@ -101,6 +115,9 @@ func readStatus(ctx context.Context, program *wiring.Program) (*status, error) {
 		}
 	}
 
+	for i, gap := range stored.Gaps {
+		stored.Gaps[i] = wording.Text(gap)
+	}
 	bytesBehind := func(lsn change.LSN) *uint64 {
 		if stored.SourceError != nil || !stored.InBytes {
 			return nil
@@ -118,7 +135,7 @@ func readStatus(ctx context.Context, program *wiring.Program) (*status, error) {
 		backfills:   backfills,
 	}
 	outOfStep := slices.ContainsFunc(s.Sync, func(c report.Copy) bool { return c.State != health.InSync })
-	s.InSync = s.SlotState == "streaming" && len(s.Problems) == 0 && !outOfStep
+	s.InSync = s.SlotState == "streaming" && len(s.Problems) == 0 && len(stored.PausedSinks) == 0 && !outOfStep
 	if stored.Slot != nil && stored.Slot.Invalidated == "" {
 		s.RetainedWAL = bytesBehind(stored.Slot.Restart)
 	}
@@ -136,6 +153,8 @@ func readStatus(ctx context.Context, program *wiring.Program) (*status, error) {
 			Cursor:      cursor.String(),
 			Lag:         bytesBehind(cursor.Commit),
 			DeadLetters: parked.BySink[name],
+			PausedAt:    stored.PausedSinks[name],
+			StuckAt:     stored.StuckAt[name],
 		})
 	}
 	return s, nil
@@ -194,9 +213,9 @@ func (s *status) overview() cli.Grid {
 
 // printSinks prints the tables of sinks, of their copies and of backfills, each unless it has only its heading.
 func (s *status) printSinks() error {
-	lags := cli.Grid{{"SINK", "LAG", "CURSOR", "DEAD LETTERS"}}
+	lags := cli.Grid{{"SINK", "LAG", "CURSOR", "DEAD LETTERS", "NOTE"}}
 	for _, sink := range s.Sinks {
-		lags = append(lags, []any{sink.Name, formatSize(sink.Lag), sink.Cursor, sink.DeadLetters})
+		lags = append(lags, []any{sink.Name, formatSize(sink.Lag), sink.Cursor, sink.DeadLetters, sink.note()})
 	}
 	for _, table := range []cli.Grid{lags, report.CopyRows(s.Sync), report.BackfillRows(s.backfills)} {
 		if len(table) <= 1 {

@@ -58,6 +58,7 @@ func (a api) routes() http.Handler {
 	mux.Handle("GET /api/stats", a.access.overview(a.stats))
 	mux.Handle("GET /api/history", a.access.overview(a.history))
 	mux.Handle("GET /api/schema", a.access.overview(a.schemaChanges))
+	a.addSteeringRoutes(mux)
 	a.addExplainRoutes(mux)
 	a.addReplayRoutes(mux)
 	a.addSinkPageRoutes(mux)

@@ -15,6 +15,9 @@ type Status struct {
 	Checkpoint change.LSN
 	SavedAt    time.Time
 	Cursors    map[string]change.Position
+	// PausedSinks says since when each of them has been paused, and StuckAt has the id of the event at which each failing sink last stopped.
+	PausedSinks map[string]time.Time
+	StuckAt     map[string]string
 	// Gaps says which changes may have been missed.
 	Gaps []string
 	// Paused is set while the pipeline is prepared for an upgrade of PostgreSQL.
@@ -48,6 +51,8 @@ func (r *Relay) Status(ctx context.Context) (status Status, err error) {
 		Checkpoint:  read.Checkpoint.LSN,
 		SavedAt:     read.Checkpoint.SavedAt,
 		Cursors:     map[string]change.Position{},
+		PausedSinks: map[string]time.Time{},
+		StuckAt:     map[string]string{},
 		Gaps:        read.Gaps,
 		Paused:      read.Checkpoint.Upgrade() != nil,
 		Copies:      read.Copies,
@@ -57,6 +62,14 @@ func (r *Relay) Status(ctx context.Context) (status Status, err error) {
 	_, status.InBytes = r.pipeline.Source.BytesBetween(read.Source.Oldest, read.Source.End)
 	for sink, cursor := range read.Checkpoint.Cursors {
 		status.Cursors[sink] = cursor.Passed
+	}
+	for sink, steering := range read.Checkpoint.Steering {
+		if steering.IsPaused() {
+			status.PausedSinks[sink] = steering.PausedAt
+		}
+		if steering.Stuck != nil {
+			status.StuckAt[sink] = steering.Stuck.Event
+		}
 	}
 	if slot := read.Source; slot.Exists {
 		status.Slot = &SlotStatus{Active: slot.InUse, Confirmed: slot.Confirmed, Restart: slot.Oldest, Invalidated: slot.Invalidated}

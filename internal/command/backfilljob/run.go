@@ -3,6 +3,7 @@ package backfilljob
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/walrelay/walrelay/internal/wiring"
@@ -39,7 +40,28 @@ func (c runCommand) work(ctx context.Context, program *wiring.Program) (remainin
 	if err != nil {
 		return remaining, err
 	}
-	return remaining, progress.failures(requested)
+	if err := progress.failures(requested); err != nil || remaining {
+		return remaining, err
+	}
+	return false, checkNoneWaiting(ctx, program, requested)
+}
+
+// checkNoneWaiting keeps a job from seeming to have done what it was asked, when some of that waits for a paused sink.
+func checkNoneWaiting(ctx context.Context, program *wiring.Program, requested []string) error {
+	if len(requested) == 0 {
+		return nil
+	}
+	status, err := program.Relay.Status(ctx)
+	if err != nil || len(status.PausedSinks) == 0 {
+		return err
+	}
+	backfills, err := program.Backfill.Status(ctx)
+	for _, b := range backfills {
+		if b.Active() && slices.Contains(requested, b.Table.String()) {
+			return fmt.Errorf("the backfill of %s into %q goes on once you run relay resume", b.Table, b.Sinks)
+		}
+	}
+	return err
 }
 
 // request asks for the backfills that the flags name, if any, and returns their tables.

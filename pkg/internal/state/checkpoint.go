@@ -35,6 +35,8 @@ type Checkpoint struct {
 	// MadeSlot is set if a relay created the slot.
 	MadeSlot bool
 	SavedAt  time.Time
+	// Steering is keyed by sink. It outlasts the history.
+	Steering map[string]Steering
 }
 
 // Furthest returns how far the most advanced sink has got.
@@ -109,10 +111,10 @@ func (s *Store) readCheckpoint(ctx context.Context, db querier) (Checkpoint, err
 	checkpoint := Checkpoint{Cursors: map[string]Cursor{}}
 	err := db.QueryRow(ctx, `
 		SELECT history::text, after_gap, term, source, coalesce(checkpoint - '0/0', 0), gap,
-			coalesce(first_look, ''), unseen, made_slot, updated_at
-		FROM walrelay.pipelines WHERE name = $1`, s.pipeline,
+			coalesce(first_look, ''), unseen, made_slot, updated_at, `+steeringOf+`
+		FROM walrelay.pipelines p WHERE name = $1`, s.pipeline,
 	).Scan(&checkpoint.History, &checkpoint.AfterGap, &checkpoint.Term, &checkpoint.Source, &checkpoint.LSN, &checkpoint.Gap,
-		&checkpoint.FirstLook, &checkpoint.Unseen, &checkpoint.MadeSlot, &checkpoint.SavedAt)
+		&checkpoint.FirstLook, &checkpoint.Unseen, &checkpoint.MadeSlot, &checkpoint.SavedAt, &checkpoint.Steering)
 	if errors.Is(err, pgx.ErrNoRows) {
 		return checkpoint, nil
 	}

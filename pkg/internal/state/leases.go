@@ -38,14 +38,15 @@ type Lease struct {
 const leasable = `
 	FROM walrelay.backfill_ranges r
 	WHERE r.lease_until < now()
-		AND (SELECT pipeline = $1 AND completed_at IS NULL AND NOT ` + awaitsEarlierRefresh + `
+		AND (SELECT pipeline = $1 AND completed_at IS NULL AND NOT ` + awaitsEarlierRefresh + ` AND NOT ` + awaitsResume + `
 			FROM walrelay.backfills b WHERE id = r.backfill)
 		AND (r.step <> 'prune' OR (SELECT count(*) FROM walrelay.backfill_ranges other WHERE other.backfill = r.backfill) = 1)`
 
-// Work reports whether any backfill is unfinished, and whether some of it is not leased.
+// Work reports whether any backfill is unfinished, and whether some of it is not leased. One whose sinks are all paused does not count.
 func (s *Store) Work(ctx context.Context) (unfinished, unleased bool, err error) {
 	err = s.pool.QueryRow(ctx, `
-		SELECT EXISTS (SELECT FROM walrelay.backfills WHERE pipeline = $1 AND completed_at IS NULL), EXISTS (SELECT `+leasable+`)`,
+		SELECT EXISTS (SELECT FROM walrelay.backfills b WHERE pipeline = $1 AND completed_at IS NULL AND NOT `+awaitsResume+`),
+			EXISTS (SELECT `+leasable+`)`,
 		s.pipeline).Scan(&unfinished, &unleased)
 	return unfinished, unleased, explain("look for backfill work", err)
 }

@@ -43,7 +43,7 @@ func (j Job) withDefaults() Job {
 
 // Work works off requests until none is left, waiting out other jobs' leases.
 // If ctx ends first it hands its work back, and remaining is true. Its error
-// covers the backfills that it had to give up.
+// covers the backfills that it had to give up. It leaves those whose sinks are all paused.
 func (c *Client) Work(ctx context.Context, job Job) (remaining bool, err error) {
 	job = job.withDefaults()
 	publications, err := c.sender.Publications(ctx)

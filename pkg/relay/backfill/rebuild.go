@@ -71,10 +71,16 @@ func distinct(names []string) []string { return slices.Compact(slices.Sorted(sli
 func (c *Client) followRebuild(ctx context.Context, sink, index string, job Job) error {
 	var lastNote string
 	for {
+		checkpoint, err := c.store.Checkpoint(ctx)
+		if err != nil {
+			return err
+		}
 		r, err := c.readRebuild(ctx, sink, index)
 		switch {
 		case err != nil:
 			return err
+		case r.Active() && checkpoint.Steering[sink].IsPaused():
+			return fmt.Errorf("sink %s is paused, so the rebuild of index %s goes on only after `relay resume`", sink, index)
 		case r.State == state.Done:
 			c.awaitRemoval(ctx, r, job.RelayWait)
 			return nil

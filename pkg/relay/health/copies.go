@@ -51,12 +51,17 @@ func (s Snapshot) Count(state SyncState) (copies int) {
 	return copies
 }
 
-// staleCopies describes the first few stale copies, since a wiped sink may have thousands. It leaves out the gaps.
+// staleCopies describes the first few stale copies, since a wiped sink may have thousands.
+// It leaves out the gaps, and the sinks that are paused.
 func (s Snapshot) staleCopies() (problems []error) {
 	const mostNamed = 20
+	paused := map[string]bool{}
+	for _, sink := range s.Sinks {
+		paused[sink.Name] = !sink.PausedAt.IsZero()
+	}
 	var stale int
 	for _, c := range s.Copies {
-		if c.State != Stale || c.Gap {
+		if c.State != Stale || c.Gap || paused[c.Sink] {
 			continue
 		}
 		stale++

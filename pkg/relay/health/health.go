@@ -128,7 +128,7 @@ type Retries struct {
 	Succeeded, Failed int64
 }
 
-// Ready returns nil if the relay is streaming, every sink is taking its events, and no table is stale.
+// Ready returns nil if the relay is streaming, every sink is paused or taking its events, and nothing is stale or missed.
 // Otherwise it says, a line each, what is in the way.
 func (s Snapshot) Ready() error {
 	if s.State != Streaming {
@@ -138,6 +138,9 @@ func (s Snapshot) Ready() error {
 	for _, sink := range s.Sinks {
 		if sink.Failure != nil {
 			problems = append(problems, fmt.Errorf("sink %s: %w", sink.Name, sink.Failure))
+		}
+		if sink.Gap != nil {
+			problems = append(problems, fmt.Errorf("sink %s %s: %s", sink.Name, sink.Gap, SinkGapRemedy))
 		}
 	}
 	for _, gap := range s.TableGaps {

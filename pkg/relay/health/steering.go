@@ -21,6 +21,9 @@ type SinkGap struct {
 	Oldest, Newest time.Time
 }
 
+// SinkGapRemedy says what to do about a SinkGap.
+const SinkGapRemedy = "bring its consumers up to date, as with a backfill, and then run `relay accept-gap`"
+
 func (g SinkGap) String() string {
 	return fmt.Sprintf("missed the changes between %s and %s (from about %s to %s), which were given up to stay within `Config.WALBudget`",
 		g.From, g.To, g.Oldest.UTC().Format(time.RFC3339), g.Newest.UTC().Format(time.RFC3339))

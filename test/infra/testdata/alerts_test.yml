@@ -38,6 +38,32 @@ tests:
               summary: Sink webhook is 12m 0s behind.
               description: The dashboard shows its last error. Its changes wait in the WAL.
 
+  - name: a sink is left paused, and in the end loses its changes to the budget
+    interval: 1m
+    input_series:
+      - {series: 'cdc_sink_paused{job="shop",sink="webhook"}', values: 1x40}
+      - {series: 'cdc_sink_lag_seconds{job="shop",sink="webhook"}', values: 0+60x40}
+      - {series: 'cdc_sink_lag_bytes{job="shop",sink="webhook"}', values: 0+1048576x40}
+      - {series: 'cdc_sink_gap{job="shop",sink="webhook"}', values: 0x35 1x4}
+    alert_rule_test:
+      - {alertname: WalrelaySinkStalled, eval_time: 20m}
+      - {alertname: WalrelaySinkPaused, eval_time: 20m}
+      - {alertname: WalrelaySinkGap, eval_time: 20m}
+      - alertname: WalrelaySinkPaused
+        eval_time: 32m
+        exp_alerts:
+          - exp_labels: {job: shop, sink: webhook, severity: warning}
+            exp_annotations:
+              summary: Sink webhook is still paused, and holds 32MiB of WAL.
+              description: Run relay resume once its maintenance is over.
+      - alertname: WalrelaySinkGap
+        eval_time: 37m
+        exp_alerts:
+          - exp_labels: {job: shop, sink: webhook, severity: critical}
+            exp_annotations:
+              summary: Sink webhook has missed changes, which were given up to stay within the WAL budget.
+              description: relay status gives the range. Bring the sink's consumers up to date, and run relay accept-gap.
+
   - name: one slot's WAL grows, and another's is being worked off
     interval: 1m
     input_series:

@@ -1,3 +1,6 @@
+-- What operators have asked of each sink, by its name. state.Steering describes the values.
+ALTER TABLE walrelay.pipelines ADD steering jsonb NOT NULL DEFAULT '{}';
+
 -- What each sink's copy of each table was built from, and where it went.
 CREATE TABLE walrelay.copies (
     pipeline    text NOT NULL REFERENCES walrelay.pipelines ON DELETE CASCADE,

@@ -52,7 +52,9 @@ func Diagnose(ctx context.Context, p *pipeline.Pipeline) []checklist.Check {
 
 	d.list.Area = "Sinks"
 	for _, destination := range p.Destinations {
-		d.checkSink(ctx, destination)
+		if paused := d.checkSteering(destination.Name); !paused {
+			d.checkSink(ctx, destination)
+		}
 		if reached {
 			d.checkHasTables(destination, all)
 		}
@@ -123,6 +125,7 @@ func (d *doctor) checkSource(ctx context.Context) (all []catalog.TableInfo, reac
 
 	d.checkStandby(ctx, diagnosis)
 	routed, complete := d.pipeline.Source.Diagnose(ctx, diagnosis)
+	d.checkBudget(diagnosis.Capacity)
 	all, err = diagnosis.View.Catalog.Tables(ctx)
 	if err != nil {
 		return nil, false // The source has reported a catalog that cannot be read.

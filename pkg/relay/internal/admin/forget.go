@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/walrelay/walrelay/pkg/internal/state"
 	"github.com/walrelay/walrelay/pkg/relay/internal/pipeline"
 )
 
@@ -19,5 +20,16 @@ func Forget(ctx context.Context, p *pipeline.Pipeline, sink string) error {
 		others := slices.Sorted(maps.Keys(checkpoint.Cursors))
 		return fmt.Errorf("slot %q has no cursor for a sink named %q; it has %q", p.Name, sink, others)
 	}
+	// A later sink of the same name must not inherit a pause or a gap.
+	if _, steered := checkpoint.Steering[sink]; steered {
+		if _, err := p.Store.Steer(ctx, sink, forgetSteering); err != nil {
+			return err
+		}
+	}
 	return p.Store.ForgetSink(ctx, sink)
+}
+
+func forgetSteering(steering *state.Steering) error {
+	*steering = state.Steering{}
+	return nil
 }

@@ -32,6 +32,16 @@ func AcceptGap(ctx context.Context, p *pipeline.Pipeline) (accepted []string, er
 		}
 		accepted = append(accepted, fmt.Sprintf("table %s %s", gap.Table, gap.Cause))
 	}
+	for _, sink := range p.Destinations.Names() {
+		if checkpoint.Steering[sink].Gap == nil {
+			continue
+		}
+		report, err := AcceptSinkGap(ctx, p, sink)
+		if err != nil {
+			return accepted, err
+		}
+		accepted = append(accepted, report)
+	}
 	stale, err := acceptDefects(ctx, p)
 	return append(accepted, stale...), err
 }

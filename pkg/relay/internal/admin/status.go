@@ -2,6 +2,9 @@ package admin
 
 import (
 	"context"
+	"fmt"
+	"maps"
+	"slices"
 
 	"github.com/walrelay/walrelay/pkg/change"
 	"github.com/walrelay/walrelay/pkg/internal/state"
@@ -40,6 +43,11 @@ func ReadStatus(ctx context.Context, p *pipeline.Pipeline) (status Status, err e
 		p.AddRemedies(ctx, tableGaps)
 		for _, gap := range tableGaps {
 			status.Gaps = append(status.Gaps, tables.Describe(gap))
+		}
+	}
+	for _, sink := range slices.Sorted(maps.Keys(status.Checkpoint.Steering)) {
+		if gap := pipeline.GapOf(status.Checkpoint.Steering[sink]); gap != nil {
+			status.Gaps = append(status.Gaps, fmt.Sprintf("sink %s %s: %s", sink, gap, health.SinkGapRemedy))
 		}
 	}
 	ledger, err := p.Store.Ledger(ctx)

@@ -166,8 +166,10 @@ func (e *Engine) takeTerm(ctx context.Context, view source.View, leader source.L
 			Publications: leader.Identity().PublicationNames(),
 			Streamed:     func() change.LSN { return hub.Through().Commit },
 			Working:      e.isWorking,
+			Paused:       e.isPaused,
 		}),
 		hub:    hub,
+		budget: budget{leastLag: map[*worker]uint64{}},
 		unseen: chunk.NewUnseen(checkpoint.Unseen, current.End),
 		chunks: newChunkTracker(e.workers, hub, p.Metrics),
 	}
@@ -206,6 +208,8 @@ func (e *Engine) resumeLanes(s *session) {
 	interrupted := e.previous == nil || e.previous.term.Number+1 != s.term.Number
 	for _, w := range e.workers {
 		w.lane.Resume(s.history, s.saved.Cursors[w.name], interrupted)
+		w.steer(s.saved.Steering[w.name])
+		w.overBudget.Store(false)
 	}
 	if e.previous != nil && e.previous.history != s.history {
 		e.furthestRead = change.Position{}

@@ -11,21 +11,17 @@ import (
 	"github.com/walrelay/walrelay/pkg/change"
 	"github.com/walrelay/walrelay/pkg/internal/state"
 	"github.com/walrelay/walrelay/pkg/relay/internal/chore"
-	"github.com/walrelay/walrelay/pkg/relay/internal/source"
 )
 
-const (
-	checkpointInterval = 200 * time.Millisecond
-	pauseInterval      = 2 * time.Second
-)
+const checkpointInterval = 200 * time.Millisecond
 
-// keepCheckpoints saves promptly after deliveries, and otherwise only at the status interval.
+// keepCheckpoints saves promptly after deliveries or while WAL is short, and otherwise only at the status interval.
 // A checkpoint in the source is itself WAL, and so progress: saving that promptly too would never end.
 func (s *session) keepCheckpoints(ctx context.Context) error {
 	savedAt := time.Now()
 	return chore.Every(ctx, checkpointInterval, func() error {
-		due := s.hasUnsavedDeliveries() || s.shapes.Unsaved() || time.Since(savedAt) >= s.engine.config.StatusInterval
-		if !due {
+		isPressing := s.hasUnsavedDeliveries() || s.shapes.Unsaved() || s.isShortOfWAL()
+		if !isPressing && time.Since(savedAt) < s.engine.config.StatusInterval {
 			return nil
 		}
 		savedAt = time.Now()
@@ -37,19 +33,6 @@ func (s *session) keepCheckpoints(ctx context.Context) error {
 		}
 		// Delivery goes on without the store. The source is not confirmed meanwhile, so nothing is at risk.
 		s.saving.Record(s.log, "saving checkpoints", err)
-		return nil
-	})
-}
-
-// awaitPause ends the session once the pipeline has been paused for an upgrade.
-func (s *session) awaitPause(ctx context.Context) error {
-	return chore.Every(ctx, pauseInterval, func() error {
-		attempt, cancel := context.WithTimeout(ctx, s.pipeline.AttemptTimeout)
-		defer cancel()
-		_, streamed, _ := s.pipeline.Store.Streamer(attempt) // keepCheckpoints reports the store's outages.
-		if streamed.Upgrade != nil {
-			return source.ErrPaused
-		}
 		return nil
 	})
 }

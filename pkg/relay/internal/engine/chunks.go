@@ -221,6 +221,9 @@ func (c *trackedChunk) miss(w *worker) {
 	if err := w.lane.Failure(); err != nil {
 		c.obstacle = fmt.Sprintf("sink %s is failing: %.500s", w.name, err)
 	}
+	if w.isPaused() {
+		c.obstacle = fmt.Sprintf("sink %s is paused", w.name)
+	}
 }
 
 // saveVerdicts tells jobs what became of their chunks.

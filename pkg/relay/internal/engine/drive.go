@@ -32,13 +32,14 @@ func (s *session) drive(life lifetime, w *worker, outlet *feed.Outlet) error {
 	defer w.catchingUp.Store(false)
 	stopFollowing := func() {}
 	for {
-		forgetClose := context.AfterFunc(life.streaming, outlet.Queue.Close)
-		err := w.lane.Run(life.delivering, s.newShift(life, w, outlet.Queue))
-		forgetClose()
+		err := s.runShift(life, w, outlet.Queue)
 		stopFollowing()
 		s.hub.Detach(outlet)
+		w.catchingUp.Store(false)
 
 		switch {
+		case errors.Is(err, errHalted):
+			w.replays.Add(1)
 		case errors.Is(err, lane.ErrReplay):
 			w.replays.Add(1)
 			w.lane.Log.Warn("a batch failed after it was submitted; finding the cause", "error", err)
@@ -46,17 +47,26 @@ func (s *session) drive(life lifetime, w *worker, outlet *feed.Outlet) error {
 		case err != nil:
 			return err
 		}
-		if life.streaming.Err() != nil {
+		if w.rest(life.streaming) != nil || life.streaming.Err() != nil {
 			return nil
 		}
-
-		w.catchingUp.Store(true)
-		outlet = s.newOutlet(w)
-		stopFollowing, err = s.catchUp(life, w, outlet)
+		outlet, stopFollowing, err = s.feedAgain(life, w)
 		if err != nil {
 			return err
 		}
 	}
+}
+
+// feedAgain gives a lane its next queue, and returns what stops any stream of its own.
+func (s *session) feedAgain(life lifetime, w *worker) (outlet *feed.Outlet, stop func(), err error) {
+	if w.overBudget.Load() {
+		outlet, err = s.giveUp(life.streaming, w)
+		return outlet, func() {}, err
+	}
+	w.catchingUp.Store(true)
+	outlet = s.newOutlet(w)
+	stop, err = s.catchUp(life, w, outlet)
+	return outlet, stop, err
 }
 
 func (s *session) newShift(life lifetime, w *worker, queue *feed.Queue) lane.Shift {
@@ -78,7 +88,6 @@ func (s *session) newShift(life lifetime, w *worker, queue *feed.Queue) lane.Shi
 			destination.ClearOutbox(ctx, s.view.Catalog, messages)
 		},
 		Detached: func() bool { return queue.Closed() && life.streaming.Err() == nil },
-		Ending:   life.streaming.Done(),
 	}
 	if !s.engine.config.DeadLetters.Disabled {
 		shift.DeadLetters = parking{session: s, worker: w, shaper: destination.Router.NewShaper(s.watcher)}

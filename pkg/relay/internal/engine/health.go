@@ -3,6 +3,7 @@ package engine
 import (
 	"github.com/walrelay/walrelay/pkg/change"
 	"github.com/walrelay/walrelay/pkg/relay/health"
+	"github.com/walrelay/walrelay/pkg/relay/internal/pipeline"
 	"github.com/walrelay/walrelay/pkg/relay/internal/tables"
 )
 
@@ -33,7 +34,13 @@ func (e *Engine) Condition() health.Snapshot {
 
 func (e *Engine) sinkHealth(w *worker) health.Sink {
 	sink := e.pipeline.Metrics.SinkHealth(w.name)
-	sink.Failure = w.lane.Failure()
+	steering := w.steering.Load()
+	sink.PausedAt = steering.PausedAt
+	sink.Gap = pipeline.GapOf(*steering)
+	if !steering.IsPaused() {
+		sink.Failure = w.lane.Failure()
+		sink.Stuck = w.lane.Stuck()
+	}
 	sink.RecentErrors = w.lane.RecentErrors()
 	sink.LastErrorAt, sink.LastError = w.lane.LastError()
 	sink.CatchingUp = w.catchingUp.Load()

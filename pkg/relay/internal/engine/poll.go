@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/walrelay/walrelay/pkg/change"
+	"github.com/walrelay/walrelay/pkg/internal/pause"
 	"github.com/walrelay/walrelay/pkg/internal/postgres"
 	"github.com/walrelay/walrelay/pkg/relay/health"
 	"github.com/walrelay/walrelay/pkg/relay/internal/chore"
@@ -28,20 +29,35 @@ type pulse struct {
 // pollSource sees what the stream cannot show while a full queue keeps it from being read: that
 // it is dead, or that the server is shutting down and waiting for a confirmation that we may not give.
 func (s *session) pollSource(ctx context.Context) error {
-	return chore.Every(ctx, pollInterval, func() error {
-		attempt, cancel := context.WithTimeout(ctx, 5*time.Second)
-		defer cancel()
-		s.refreshUnseen(attempt)
-		current, err := s.leader.Poll(attempt)
-		if errors.Is(err, source.ErrLost) || postgres.HasCode(err, postgres.CannotConnectNow) || ctx.Err() != nil {
+	for {
+		interval := pollInterval
+		if s.isShortOfWAL() {
+			interval = urgentInterval
+		}
+		if err := pause.For(ctx, interval); err != nil {
 			return err
 		}
-		if err == nil {
-			s.notePoll(current)
+		if err := s.poll(ctx); err != nil {
+			return err
 		}
-		s.pulse.outcome.Record(s.log, "querying the source", err)
-		return nil
-	})
+	}
+}
+
+// poll returns only the errors that end the session.
+func (s *session) poll(ctx context.Context) error {
+	attempt, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	s.refreshUnseen(attempt)
+	current, err := s.leader.Poll(attempt)
+	if errors.Is(err, source.ErrLost) || postgres.HasCode(err, postgres.CannotConnectNow) || ctx.Err() != nil {
+		return err
+	}
+	s.pulse.outcome.Record(s.log, "querying the source", err)
+	if err == nil {
+		s.notePoll(current)
+		s.keepBudget(attempt, current)
+	}
+	return nil
 }
 
 func (s *session) notePoll(current source.State) {

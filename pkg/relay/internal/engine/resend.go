@@ -37,6 +37,9 @@ func (s *session) resendWhenDue(life lifetime, w *worker) error {
 
 // resendPage resends some of the events that are due, and returns how long it is until the next one is.
 func (s *session) resendPage(life lifetime, w *worker) (wait time.Duration, err error) {
+	if w.isPaused() {
+		return resendPoll, nil
+	}
 	isDue := state.Selection{Sink: w.name, Waiting: true, NotDead: true, RetryDue: true}
 	due, err := s.pipeline.Store.DeadLetters(life.streaming, isDue, state.Page{Entries: 256, Bytes: 4 << 20})
 	if err != nil {
@@ -49,7 +52,7 @@ func (s *session) resendPage(life lifetime, w *worker) (wait time.Duration, err 
 	var resends errgroup.Group
 	resends.SetLimit(w.destination.Sink.Rescheduler.Concurrency())
 	for _, entry := range due {
-		if life.streaming.Err() != nil {
+		if life.streaming.Err() != nil || w.isPaused() {
 			break
 		}
 		resends.Go(func() error { return s.resend(life.delivering, w, entry) })

@@ -43,7 +43,10 @@ type session struct {
 	unseen  *chunk.Unseen
 	chunks  *chunkTracker
 
-	pulse pulse
+	pulse  pulse
+	budget budget
+	// steering is held from reading or writing the sinks' steering until the workers have it.
+	steering sync.Mutex
 	// These are the outcomes of the last checkpoint, and of the last check of the tables.
 	saving, checking chore.Outcome
 }
@@ -120,7 +123,7 @@ func (s *session) startLanes(life lifetime, running *sync.WaitGroup) {
 func (s *session) chores() []func(context.Context) error {
 	return []func(context.Context) error{
 		s.keepCheckpoints,
-		s.awaitPause,
+		s.followOrders,
 		s.pollSource,
 		s.watchTables,
 		s.saveVerdicts,

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"github.com/walrelay/walrelay/pkg/internal/state"
 	"github.com/walrelay/walrelay/pkg/relay/internal/feed"
 	"github.com/walrelay/walrelay/pkg/relay/internal/lane"
 	"github.com/walrelay/walrelay/pkg/relay/internal/pipeline"
@@ -22,10 +23,19 @@ type worker struct {
 	replays atomic.Int64
 	// rescheduled receives when one of the sink's events has been given a time for its retry.
 	rescheduled chan struct{}
+
+	// steering is never nil. overBudget is set until the changes that wait for the sink have been given up.
+	// news receives when either may have changed.
+	steering   atomic.Pointer[state.Steering]
+	overBudget atomic.Bool
+	news       chan struct{}
+	// resting is set while the lane has stopped for a pause.
+	resting atomic.Bool
 }
 
 func newWorker(destination *pipeline.Destination, p *pipeline.Pipeline, config Config) *worker {
-	return &worker{
+	w := &worker{
+		news:        make(chan struct{}, 1),
 		name:        destination.Name,
 		destination: destination,
 		rescheduled: make(chan struct{}, 1),
@@ -40,9 +50,15 @@ func newWorker(destination *pipeline.Destination, p *pipeline.Pipeline, config C
 			Metrics:   p.Metrics,
 		}),
 	}
+	w.steering.Store(&state.Steering{})
+	return w
 }
 
-// isWorking reports whether a sink has been reached, and is not failing.
+// isWorking reports whether a sink has been reached, and is neither failing nor paused.
 func (e *Engine) isWorking(sink string) bool {
-	return slices.ContainsFunc(e.workers, func(w *worker) bool { return w.name == sink && w.lane.Failure() == nil })
+	return slices.ContainsFunc(e.workers, func(w *worker) bool { return w.name == sink && w.lane.Failure() == nil && !w.isPaused() })
+}
+
+func (e *Engine) isPaused(sink string) bool {
+	return slices.ContainsFunc(e.workers, func(w *worker) bool { return w.name == sink && w.isPaused() })
 }

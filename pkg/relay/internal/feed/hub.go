@@ -48,6 +48,14 @@ func (h *Hub) Attach(outlet *Outlet, has change.Position) bool {
 	return true
 }
 
+// AttachAnywhere adds an outlet, and returns the position after which it gets the stream.
+func (h *Hub) AttachAnywhere(outlet *Outlet) change.Position {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.outlets = append(slices.Clip(h.outlets), outlet)
+	return h.through
+}
+
 // Has reports whether a queue is attached.
 func (h *Hub) Has(queue *Queue) bool {
 	h.mu.Lock()

@@ -46,7 +46,17 @@ func (r *run) origin(d *delivery) *sinks.Message {
 // has been given them to apply along with the backlog behind them.
 func (r *run) deliver(ctx context.Context, in, out []sinks.Message) error {
 	d := &delivery{in: in, pending: out, limit: len(out)}
-	attempt := func(attemptCtx context.Context) error { return r.attempt(ctx, attemptCtx, d) }
+	attempt := func(attemptCtx context.Context) error {
+		skipped := r.skipFirst(ctx, d)
+		if skipped {
+			return nil
+		}
+		err := r.attempt(ctx, attemptCtx, d)
+		if err != nil && len(d.pending) > 0 && ctx.Err() == nil {
+			r.lane.obstacle.stopAt(&d.pending[0])
+		}
+		return err
+	}
 	countFailed := func() { r.lane.counts.Failed.Add(int64(len(d.pending))) }
 	for {
 		if len(r.lane.ahead) > 0 {

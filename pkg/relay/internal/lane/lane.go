@@ -42,10 +42,11 @@ type Config struct {
 // nothing and does not forget that a sink is down.
 type Lane struct {
 	Config
-	counts  *metrics.Sink
-	breaker breaker
-	lag     lag
-	unread  unread
+	counts   *metrics.Sink
+	breaker  breaker
+	lag      lag
+	unread   unread
+	obstacle obstacle
 	// waits has the long waits of the lane's queries, and of its own stream.
 	waits postgres.Waits
 	// unsettled has the last position of each write that a Settler has yet to settle.

@@ -11,7 +11,7 @@ import (
 	"github.com/walrelay/walrelay/pkg/sinks"
 )
 
-// ErrGaveUp means that the shift ended while the sink was failing. Its events
+// ErrGaveUp means that the shift ended while the sink was failing, or was halted. Its events
 // are still in the WAL.
 var ErrGaveUp = errors.New("stopped waiting for the sink")
 
@@ -19,12 +19,16 @@ var ErrGaveUp = errors.New("stopped waiting for the sink")
 // and calls onExhausted whenever a round of attempts runs out.
 func (r *run) retry(ctx context.Context, attempt func(context.Context) error, onExhausted func()) error {
 	for {
+		if r.shift.Halted != nil && r.shift.Halted() {
+			return ErrGaveUp
+		}
 		r.wake = nil
 		_, err := r.try(ctx, attempt)
 		switch {
 		case err == nil:
 			r.lane.breaker.succeed()
 			r.lane.report(nil)
+			r.lane.obstacle.clear()
 			return nil
 		case ctx.Err() != nil:
 			return ctx.Err()
@@ -112,7 +116,7 @@ func (r *run) pause(ctx context.Context, wait time.Duration) error {
 			return nil
 		case <-time.After(delay):
 		}
-		if r.wake != nil && r.wake(ctx) {
+		if r.lane.obstacle.isDue() || r.wake != nil && r.wake(ctx) {
 			return nil
 		}
 		if wait <= probeInterval {

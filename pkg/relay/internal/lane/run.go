@@ -43,6 +43,8 @@ type Shift struct {
 	Detached func() bool
 	// Ending is closed when the lane should stop waiting for a failing sink.
 	Ending <-chan struct{}
+	// Halted, if set, reports whether the lane should make no further write, although the sink works. Ending is then closed too.
+	Halted func() bool
 }
 
 // run is the state of one call to Run.
@@ -238,13 +240,24 @@ func (r *run) send(ctx context.Context, in []sinks.Message) error {
 
 // shape returns what the sink gets for some leading messages. It parks the first if the rules reject it.
 func (r *run) shape(ctx context.Context, in []sinks.Message) (out []sinks.Message, consumed int, err error) {
-	err = r.retryIfFailing(ctx, func(ctx context.Context) (err error) {
-		out, consumed, err = r.shaper.Shape(ctx, in)
-		if sinks.FaultOf(err) != sinks.FaultEvent {
-			return err
+	err = r.retryIfFailing(ctx, func(attemptCtx context.Context) (err error) {
+		out, consumed, err = r.shaper.Shape(attemptCtx, in)
+		if err == nil {
+			return nil
 		}
 		consumed = 1
-		return r.park(ctx, r.shaper.Origin(&in[0], nil), err, 1, true)
+		if sinks.FaultOf(err) == sinks.FaultEvent {
+			err = r.park(attemptCtx, r.shaper.Origin(&in[0], nil), err, 1, true)
+		}
+		if err == nil {
+			return nil
+		}
+		skipped := r.skipUnshaped(ctx, &in[0], err)
+		if skipped {
+			return nil
+		}
+		r.lane.obstacle.stopAt(&in[0])
+		return err
 	})
 	return out, consumed, err
 }

@@ -21,6 +21,7 @@ type collector struct {
 
 	activeSinks, streaming, passed, walLag, retainedWAL, tableGaps, inflight, deadLetters, retried series
 	lagBytes, lagSeconds, catchingUp, breaker, processed, errors, retries, rollbacks, parked       series
+	walBudget, paused, sinkGap                                                                     series
 	copies, outOfStep, failingBackfills, audited, auditFailures                                    series
 	received, excluded, backfillRows, filtered, schemaChanges                                      series
 }
@@ -34,6 +35,7 @@ func (m *Metrics) Register(registerer prometheus.Registerer, snapshot func() hea
 	c.passed = c.gauge("last_processed_lsn", "The LSN that every sink has passed.")
 	c.walLag = c.gauge("wal_lag_bytes", "WAL that the slowest sink has yet to pass.")
 	c.retainedWAL = c.gauge("retained_wal_bytes", "WAL that the server keeps for the slot and its temporary copies.")
+	c.walBudget = c.gauge("wal_budget_bytes", "The most WAL that the relay is to keep, or 0.")
 	c.tableGaps = c.gauge("table_gaps", "Tables whose changes may have been missed.")
 	c.inflight = c.gauge("inflight_events", "Events queued for the slowest sink.")
 	c.deadLetters = c.gauge("dlq_entries", "Entries in the dead-letter queue.")
@@ -42,6 +44,8 @@ func (m *Metrics) Register(registerer prometheus.Registerer, snapshot func() hea
 	c.lagBytes = c.gauge("sink_lag_bytes", "WAL that the sink has yet to pass.", "sink")
 	c.lagSeconds = c.gauge("sink_lag_seconds", "The age of the oldest change that the sink has yet to take.", "sink")
 	c.catchingUp = c.gauge("sink_catching_up", "1 while the sink reads from a temporary slot.", "sink")
+	c.paused = c.gauge("sink_paused", "1 while the sink is paused.", "sink")
+	c.sinkGap = c.gauge("sink_gap", "1 from when the sink's changes were given up for the WAL budget until that is accepted.", "sink")
 	c.breaker = c.gauge("circuit_breaker_state", "0 closed, 1 half-open, 2 open.", "sink")
 	c.processed = c.counter("events_processed_total",
 		"Events delivered; or parked, or in a batch that ran out of retries.", "sink", "status")
@@ -107,6 +111,7 @@ func (c *collector) collectPipeline(to chan<- prometheus.Metric, snapshot health
 	to <- sample(c.passed, slowest.Passed)
 	to <- sample(c.walLag, slowest.LagBytes)
 	to <- sample(c.retainedWAL, snapshot.RetainedWAL)
+	to <- sample(c.walBudget, snapshot.WALBudget)
 	to <- sample(c.tableGaps, len(snapshot.TableGaps))
 	to <- sample(c.inflight, slowest.Queued)
 	to <- sample(c.deadLetters, snapshot.DeadLetters.Entries)
@@ -120,6 +125,8 @@ func (c *collector) collectSink(to chan<- prometheus.Metric, sink health.Sink) {
 	to <- sample(c.lagBytes, sink.LagBytes, sink.Name)
 	to <- sample(c.lagSeconds, sink.Lag.Seconds(), sink.Name)
 	to <- sample(c.catchingUp, oneIf(sink.CatchingUp), sink.Name)
+	to <- sample(c.paused, oneIf(!sink.PausedAt.IsZero()), sink.Name)
+	to <- sample(c.sinkGap, oneIf(sink.Gap != nil), sink.Name)
 	to <- sample(c.breaker, sink.Breaker, sink.Name)
 	to <- sample(c.processed, sink.Succeeded, sink.Name, "success")
 	to <- sample(c.processed, sink.Failed, sink.Name, "failure")

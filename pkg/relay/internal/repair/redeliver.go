@@ -36,6 +36,9 @@ func (r *Repairer) Redeliver(ctx context.Context, retry Retry) error {
 	if len(retry.Entries) == 0 {
 		return nil
 	}
+	if err := r.pipeline.CheckNotPaused(ctx, retry.Entries[0].Sink); err != nil {
+		return err
+	}
 	r.busy.Lock()
 	defer r.busy.Unlock()
 	d := r.pipeline.Destinations.Named(retry.Entries[0].Sink)

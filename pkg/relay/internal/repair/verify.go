@@ -63,6 +63,14 @@ func (r *Repairer) Verify(ctx context.Context, v Verification) (findings []Findi
 		},
 		hasSink: func(name string) bool { return v.Sink == "" || name == v.Sink },
 	}
+	for _, d := range r.pipeline.Destinations {
+		if !d.Sink.KeepsDocuments() || !chosen.hasSink(d.Name) {
+			continue
+		}
+		if err := r.pipeline.CheckNotPaused(ctx, d.Name); err != nil {
+			return nil, fmt.Errorf("%w, or verify the other sinks by name", err)
+		}
+	}
 	err = r.whileRelayStreams(ctx, v.RelayWait, func(ctx context.Context) (err error) {
 		findings, err = r.verify(ctx, mode, chosen)
 		return err

@@ -99,8 +99,9 @@ type progress struct {
 // watchProgress marks the repairs as stalled if no backfill is getting anywhere.
 // They are judged together because a repair may have to wait its turn behind the others.
 func (p *pass) watchProgress() {
-	advanced, idle := p.loop.progress.update(p.ledger.Backfills)
-	for _, a := range p.ledger.Backfills {
+	due := slices.DeleteFunc(slices.Clone(p.ledger.Backfills), p.awaitsResume)
+	advanced, idle := p.loop.progress.update(due)
+	for _, a := range due {
 		switch {
 		case !a.Active():
 		case advanced[a.ID] && (a.Stalled || a.LastFailure != ""):
@@ -111,6 +112,11 @@ func (p *pass) watchProgress() {
 			p.amendment.Stalled = append(p.amendment.Stalled, a.ID)
 		}
 	}
+}
+
+// awaitsResume reports whether all of a backfill's sinks are paused, so that no job takes it up.
+func (p *pass) awaitsResume(a state.Attempt) bool {
+	return !slices.ContainsFunc(a.Sinks, func(sink string) bool { return !p.loop.session.Paused(sink) })
 }
 
 // update returns the IDs of the backfills that have got somewhere since the last pass, and how long it is since any did.

@@ -188,7 +188,18 @@ func (l *Loop) Fault(ctx context.Context, id state.CopyID, cause string) error {
 	if (*l.specs.Load())[id] == nil {
 		return errors.New("the relay has yet to record the table")
 	}
-	return l.reconcileWith(ctx, map[state.CopyID]string{id: cause})
+	return l.reconcileWith(ctx, map[state.CopyID]complaint{id: {cause: cause}})
+}
+
+// Missed is Fault for all that a sink has, when it will not get some of the stream.
+func (l *Loop) Missed(ctx context.Context, sink, cause string) error {
+	complaints := map[state.CopyID]complaint{}
+	for id := range *l.specs.Load() {
+		if id.Sink == sink {
+			complaints[id] = complaint{cause: cause, orphans: true}
+		}
+	}
+	return l.reconcileWith(ctx, complaints)
 }
 
 const causeRefreshEnded = "a refresh after a change to a joined table was not finished"

@@ -19,8 +19,8 @@ type pass struct {
 	attempts map[uint32][]state.Attempt
 	gaps     map[change.TableName]state.TableGap
 
-	// reported has the causes of the defects that a lane has found.
-	reported map[state.CopyID]string
+	// reported has the defects that a lane has found.
+	reported map[state.CopyID]complaint
 
 	amendment state.Amendment
 	// found has the copies that have gone wrong in this pass, and noticed the tables of which it has given notice.
@@ -28,6 +28,13 @@ type pass struct {
 	noticed map[uint32]bool
 	// undecided is set if some table's rewrite cannot be judged yet.
 	undecided bool
+}
+
+// complaint is a defect that is reported from outside.
+type complaint struct {
+	cause string
+	// orphans is set if there may be documents whose rows are gone.
+	orphans bool
 }
 
 func (p *pass) run(ctx context.Context) error {
@@ -45,9 +52,10 @@ func (p *pass) run(ctx context.Context) error {
 	if !p.undecided {
 		p.loop.rewrites.forgetWaits()
 	}
-	for id, cause := range p.reported {
+	for id, found := range p.reported {
 		if p.specs[id] != nil {
-			p.fault(id, cause)
+			d := p.fault(id, found.cause)
+			d.Orphans = d.Orphans || found.orphans
 		}
 	}
 	p.noteRefreshes()

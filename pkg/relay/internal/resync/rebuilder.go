@@ -137,7 +137,7 @@ func (l *Loop) Rebuild(ctx context.Context, sink string) error {
 		}
 		// Nothing is changed on a server whose indexes the lane may yet refuse.
 		begun = begun || b.prepared.Load() && l.session.Working(sink)
-		if !begun {
+		if !begun || l.session.Paused(sink) {
 			again = time.After(rebuildInterval)
 			continue
 		}

@@ -28,8 +28,9 @@ type Session struct {
 	Publications []string
 	// Streamed returns how far the shared stream has got.
 	Streamed func() change.LSN
-	// Working reports whether a sink has been reached, and is not failing.
+	// Working reports whether a sink has been reached, and is neither failing nor paused.
 	Working func(sink string) bool
+	Paused  func(sink string) bool
 }
 
 // Loop keeps one session's sinks in step. It is safe for concurrent use.
@@ -132,8 +133,8 @@ func (l *Loop) noteRepacks(ctx context.Context, known map[uint32]state.KnownTabl
 // reconcile makes a pass: it brings the ledger up to date with all that has been observed, and reports on it.
 func (l *Loop) reconcile(ctx context.Context) error { return l.reconcileWith(ctx, nil) }
 
-// reconcileWith is reconcile, given the causes of some more defects.
-func (l *Loop) reconcileWith(ctx context.Context, reported map[state.CopyID]string) error {
+// reconcileWith is reconcile, given some more defects.
+func (l *Loop) reconcileWith(ctx context.Context, reported map[state.CopyID]complaint) error {
 	select {
 	case l.turn <- struct{}{}:
 		defer func() { <-l.turn }()
@@ -153,7 +154,7 @@ func (l *Loop) reconcileWith(ctx context.Context, reported map[state.CopyID]stri
 	return nil
 }
 
-func (l *Loop) amend(ctx context.Context, reported map[state.CopyID]string) (state.Ledger, error) {
+func (l *Loop) amend(ctx context.Context, reported map[state.CopyID]complaint) (state.Ledger, error) {
 	ledger, err := l.readLedger(ctx)
 	if err != nil {
 		return ledger, err

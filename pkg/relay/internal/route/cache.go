@@ -55,6 +55,16 @@ func (t tableRules) onlyInvalidates() bool {
 	return len(t.cache.invalidate) > 0 && !saysHowToKeepRows
 }
 
+// Invalidates reports whether any change is to delete keys that the sink did not write.
+func (r *Router) Invalidates() bool {
+	for _, table := range r.tables {
+		if len(table.cache.invalidate) > 0 {
+			return true
+		}
+	}
+	return false
+}
+
 // OnlyInvalidates reports whether the sink takes a table, and yet keeps none of its rows.
 func (r *Router) OnlyInvalidates(table change.TableName) bool {
 	return r.Takes(table) && r.lookUp(table).onlyInvalidates()

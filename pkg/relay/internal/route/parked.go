@@ -17,6 +17,9 @@ import (
 // the store can tell when one is parked again. Parked fails for an event that no retry could make good.
 func (s *Shaper) Parked(in *sinks.Message) (event *parked.Event, subjects []string, err error) {
 	p := s.plans.Get(in.Table)
+	if p.err != nil {
+		return nil, nil, errors.New("its masks cannot be trusted while the rules do not fit its table: correct the rules")
+	}
 	event = s.mask(p, in)
 	if s.layout == sinks.Events {
 		// A backfill may read a row again, at another position.

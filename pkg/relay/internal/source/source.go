@@ -96,6 +96,8 @@ type State struct {
 	Due change.LSN
 	// Oldest is the earliest position that the server keeps for the pipeline, followers included.
 	Oldest change.LSN
+	// Restart is the earliest that it keeps for the shared stream alone. Only a slot has it.
+	Restart change.LSN
 	// Invalidated is why the server gave the source up, if it did.
 	Invalidated string
 }

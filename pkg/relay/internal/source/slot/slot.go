@@ -96,6 +96,7 @@ func (s *Source) read(ctx context.Context) (current source.State, holder uint32,
 			Confirmed:   slot.Confirmed,
 			Oldest:      oldest,
 			Invalidated: slot.Invalidated,
+			Restart:     slot.Restart,
 		}
 	}
 	current.End, err = server.WALEnd(ctx)

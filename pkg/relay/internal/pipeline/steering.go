@@ -1,0 +1,35 @@
+package pipeline
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/walrelay/walrelay/pkg/change"
+	"github.com/walrelay/walrelay/pkg/internal/state"
+	"github.com/walrelay/walrelay/pkg/relay/health"
+	"github.com/walrelay/walrelay/pkg/relay/internal/source"
+)
+
+// GapOf returns a sink's gap, or nil.
+func GapOf(steering state.Steering) *health.SinkGap {
+	stored := steering.Gap
+	if stored == nil {
+		return nil
+	}
+	// Only the relay writes these positions.
+	from, _ := change.ParsePosition(stored.From)
+	to, _ := change.ParsePosition(stored.To)
+	return &health.SinkGap{From: from, To: to, Oldest: stored.Oldest, Newest: stored.Newest}
+}
+
+// CheckNotPaused keeps work beside the relay away from a sink that is paused.
+func (p *Pipeline) CheckNotPaused(ctx context.Context, sink string) error {
+	checkpoint, err := p.Store.CheckpointIfAny(ctx)
+	if err != nil {
+		return err
+	}
+	if checkpoint.Steering[sink].IsPaused() {
+		return fmt.Errorf("sink %s is paused: run `relay resume %s` first", sink, source.ShellWord(sink))
+	}
+	return nil
+}
