@@ -1,6 +1,7 @@
 package command
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -11,6 +12,7 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+	"time"
 	"unicode"
 
 	"golang.org/x/term"
@@ -19,16 +21,19 @@ import (
 	"github.com/walrelay/walrelay/internal/wiring"
 	"github.com/walrelay/walrelay/pkg/change"
 	"github.com/walrelay/walrelay/pkg/relay"
+	"github.com/walrelay/walrelay/pkg/relay/explain"
 	"github.com/walrelay/walrelay/pkg/sinks"
 )
 
 type tailCommand struct {
 	Table  []string `sep:"none" placeholder:"SCHEMA.TABLE" xor:"table" help:"Only this table. Repeatable."`
 	Format string   `xor:"format" placeholder:"FORMAT" help:"json, pretty or protobuf. The default is pretty on a terminal, else json."`
-	Slot   string   `help:"Read this slot, and move it past what is shown. It is created if missing, and stays."`
+	JSON   bool     `xor:"format" help:"The same as --format json."`
+	Sink   string   `placeholder:"NAME" xor:"slot,plugin,raw" help:"Show what this sink would get: filtered, masked and joined, with its keys."`
+	Slot   string   `xor:"slot" help:"Read this slot, and move it past what is shown. It is created if missing, and stays."`
 
-	Plugin string `help:"The output plugin, in place of CDC_SOURCE. With --raw it may be any, and defaults to wal2json."`
-	Raw    bool   `xor:"table,format" help:"Print the plugin's own messages."`
+	Plugin string `xor:"plugin" help:"The output plugin, in place of CDC_SOURCE. With --raw it may be any, and defaults to wal2json."`
+	Raw    bool   `xor:"table,format,raw" help:"Print the plugin's own messages."`
 
 	PluginOption map[string]string `mapsep:"none" placeholder:"KEY=VALUE" help:"An option for the plugin, with --raw. Repeatable."`
 }
@@ -45,6 +50,41 @@ func (c tailCommand) Run(ctx context.Context, program *wiring.Program) error {
 	ctx, stop := signal.NotifyContext(ctx, syscall.SIGHUP)
 	defer stop()
 
+	show := c.showChanges
+	if c.Sink != "" {
+		show = c.showSink
+	}
+	err := show(ctx, program)
+	if errors.Is(err, syscall.EPIPE) {
+		return nil
+	}
+	return err
+}
+
+func (c tailCommand) isPretty() bool {
+	return c.Format == "pretty" || c.Format == "" && !c.JSON && term.IsTerminal(int(os.Stdout.Fd()))
+}
+
+func (c tailCommand) showSink(ctx context.Context, program *wiring.Program) error {
+	if c.Format == "protobuf" {
+		return errors.New("--sink shows the sink's own format, so leave out --format: with --json, protobuf is in payload_base64")
+	}
+	tail := relay.SinkTail{Sink: c.Sink, Tables: c.Table, Show: func(m explain.Message) error { return cli.PrintJSON(m) }}
+	if c.isPretty() {
+		tail.Show = func(m explain.Message) error { return writeLine([]byte(prettyMessage(m))) }
+	}
+	return program.TailSink(ctx, tail)
+}
+
+// prettyMessage returns a line such as: 12:00:01.250 INSERT   public.t to cdc:public:t {"id":1}
+func prettyMessage(m explain.Message) string {
+	committed := cmp.Or(m.Time, time.Now())
+	line := fmt.Sprintf("%s %-8s %s", committed.Local().Format("15:04:05.000"), m.Operation, m.Table)
+	parts := []string{line, destinationOf(m), string(m.Payload), m.Notice}
+	return cli.Printable(strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), " "))
+}
+
+func (c tailCommand) showChanges(ctx context.Context, program *wiring.Program) error {
 	tail := relay.Tail{Tables: c.Table, Slot: c.Slot, Plugin: c.Plugin, Options: c.PluginOption}
 	tail.Show = func(m *sinks.Message) error { return writeLine(m.Payload) }
 	switch {
@@ -53,14 +93,10 @@ func (c tailCommand) Run(ctx context.Context, program *wiring.Program) error {
 	case c.Format == "protobuf":
 		tail.Format = wiring.Protobuf(program.Settings)
 		tail.Show = func(m *sinks.Message) error { return writeFramed(m.Payload) }
-	case c.Format == "pretty", c.Format == "" && term.IsTerminal(int(os.Stdout.Fd())):
+	case c.isPretty():
 		tail.Show = func(m *sinks.Message) error { return writeLine([]byte(pretty(m))) }
 	}
-	err := program.Relay.Tail(ctx, tail)
-	if errors.Is(err, syscall.EPIPE) {
-		return nil
-	}
-	return err
+	return program.Relay.Tail(ctx, tail)
 }
 
 // writeRaw frames the messages of the plugins that write binary.

@@ -31,6 +31,8 @@ type Program struct {
 	// Listeners is nil without a listeners file.
 	Listeners *listeners.File
 
+	// spare has sinks of its own, so that using it holds up no lane.
+	spare *relay.Relay
 	sinks *sinkconfig.Config
 	// listenersFile is what Listeners was read from.
 	listenersFile *listenersFile
@@ -89,6 +91,7 @@ func (p *Program) newDeadLetters() (*dlq.Queue, error) {
 	if err != nil {
 		return nil, err
 	}
+	p.spare = retrier
 	s := p.Settings
 	return dlq.New(dlq.Config{
 		StateDatabaseURL: cmp.Or(s.StateDatabaseURL, s.PrimaryURL, s.DatabaseURL),

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/walrelay/walrelay/pkg/relay/explain"
 	"github.com/walrelay/walrelay/pkg/relay/internal/admin"
 	"github.com/walrelay/walrelay/pkg/sinks"
 )
@@ -43,4 +44,22 @@ func (r *Relay) Tail(ctx context.Context, t Tail) (err error) {
 		Show:       t.Show,
 		Raw:        t.Raw,
 	})
+}
+
+// SinkTail says what Relay.TailSink shows.
+type SinkTail struct {
+	// Sink is a destination's name.
+	Sink string
+	// Tables, if any, are the only ones: "schema.table", or a name in public.
+	Tables []string
+	// Started, if set, is called once every later commit will be shown.
+	Started func()
+	// Show is given each message. Its error ends the tail.
+	Show func(explain.Message) error
+}
+
+// TailSink shows changes as one destination would get them, until ctx is done. It writes nothing to the sink
+// or the state store, and needs no relay to be running. The error for a mistyped sink or table is an *explain.RequestError.
+func (r *Relay) TailSink(ctx context.Context, t SinkTail) error {
+	return admin.TailSink(ctx, r.pipeline, admin.SinkTail(t))
 }

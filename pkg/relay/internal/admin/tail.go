@@ -32,7 +32,11 @@ type TailOptions struct {
 
 // Tail shows changes as they are committed, until ctx is done.
 func Tail(ctx context.Context, p *pipeline.Pipeline, options TailOptions) error {
-	err := tail(ctx, p, options)
+	return unlessDone(ctx, tail(ctx, p, options))
+}
+
+// unlessDone drops the error that comes of ending a tail.
+func unlessDone(ctx context.Context, err error) error {
 	if ctx.Err() != nil && errors.Is(err, ctx.Err()) {
 		return nil
 	}

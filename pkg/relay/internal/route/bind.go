@@ -70,6 +70,7 @@ func (r *Router) fitJoin(table *change.Table, lineage Lineage, root tableRules, 
 	ofEntry := r.entryFor(table, lineage).step.HidingBeyond(own).Keeping(lineage.joined)
 	steps := []*transform.Step{r.step.MasksAndDrops(), transform.Formatting(outer), own, ofEntry, spec.Narrowing()}
 	steps = slices.DeleteFunc(steps, func(step *transform.Step) bool { return step == nil })
+	steps = r.keepingMasks(table, lineage, steps, true)
 
 	p := plan{table: table, lineage: lineage, pipeline: transform.Compile(table, lineage.ruleNames(table), steps...)}
 	return p.pipeline, r.checkJoin(fitting{table: table, plan: p}, spec)

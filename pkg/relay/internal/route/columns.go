@@ -51,7 +51,7 @@ func advise(name string, tables ...fitting) string {
 		}
 		columns = append(columns, columnNames(f.table)...)
 	}
-	if nearest := nearestName(name, columns); nearest != "" {
+	if nearest := NearestName(name, columns); nearest != "" {
 		return fmt.Sprintf("did you mean %q?", nearest)
 	}
 	return "correct the name, or add the column first"
@@ -64,8 +64,8 @@ func columnNames(table *change.Table) (names []string) {
 	return names
 }
 
-// nearestName returns the candidate that is within a few typing errors of name, or "".
-func nearestName(name string, candidates []string) string {
+// NearestName returns the candidate that is within a few typing errors of name, or "".
+func NearestName(name string, candidates []string) string {
 	if len(candidates) == 0 {
 		return ""
 	}
@@ -150,7 +150,7 @@ func (r *Router) checkDefaultKey(tables []fitting) (problems []error) {
 			continue
 		}
 		const problem = "default key uses a column that none of its tables has"
-		nearest := nearestName(name, columns)
+		nearest := NearestName(name, columns)
 		if nearest == "" || r.defaultKey.hasFallback {
 			r.Log.Warn("the sink's "+problem+": check the spelling", "column", name)
 			continue

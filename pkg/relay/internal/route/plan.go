@@ -90,7 +90,7 @@ func (r *Router) compile(table *change.Table, lineage Lineage) plan {
 	}
 	entry := r.lookUp(table.TableName)
 	table, lineage, clash := widen(table, lineage, entry.joins)
-	p := r.compileSteps(table, lineage, r.stepsFor(table, lineage))
+	p := r.compileSteps(table, lineage, r.keepingMasks(table, lineage, r.stepsFor(table, lineage), false))
 	p.err = cmp.Or(clash, r.checkColumns(table, lineage), r.checkShaping(table, &p), r.checkJoinedFilter(&p))
 	if r.usesOldValues && r.selectionOf(r.entryFor(table, lineage)).updates == rules.ChangedUpdates {
 		p.watched = r.watchedColumns(&p)

@@ -45,6 +45,8 @@ type Config struct {
 	Withheld func(change.TableName) bool
 	Log      *slog.Logger
 	Metrics  *metrics.Metrics
+	// Current is set if the Rules are only being previewed. It has every sink's rules as they are in use.
+	Current Routers
 }
 
 // Outbox says how rows become messages.
@@ -94,6 +96,8 @@ type Router struct {
 	dottedColumns sync.Map
 	// reads remembers the answers of Reads, and warned the warnings that have been logged.
 	reads, warned sync.Map
+	// keptMasks maps each column that a preview hides for the current rules' sake to its table.
+	keptMasks sync.Map
 }
 
 type tableRules struct {

@@ -140,6 +140,10 @@ func (v *Verifier) normalized(document []byte) []byte {
 	if !v.isJoined() {
 		return document
 	}
+	return withoutNullFields(document)
+}
+
+func withoutNullFields(document []byte) []byte {
 	decoder := json.NewDecoder(bytes.NewReader(document))
 	decoder.UseNumber()
 	var value any

@@ -24,10 +24,21 @@ type tail struct {
 	request source.TailRequest
 	plugin  plugin
 	conn    *replication.Conn
+	// observer is nil unless the tail is to see what the relay would.
+	observer *source.Observation
 }
 
 // Tail implements source.Tailer.
 func (s *Source) Tail(ctx context.Context, view source.View, request source.TailRequest) error {
+	return s.tail(ctx, view, request, nil)
+}
+
+// Observe implements source.Observer.
+func (s *Source) Observe(ctx context.Context, view source.View, o source.Observation) error {
+	return s.tail(ctx, view, source.TailRequest{Tables: o.Tables, Known: o.Known, Show: o.Handler.Change}, &o)
+}
+
+func (s *Source) tail(ctx context.Context, view source.View, request source.TailRequest, observer *source.Observation) error {
 	plugin, slotExists, err := s.chooseTailPlugin(ctx, view, request)
 	if err != nil {
 		return err
@@ -45,7 +56,7 @@ func (s *Source) Tail(ctx context.Context, view source.View, request source.Tail
 	}
 	defer conn.Close()
 
-	t := &tail{config: s.config, view: view, request: request, plugin: plugin, conn: conn}
+	t := &tail{config: s.config, view: view, request: request, plugin: plugin, conn: conn, observer: observer}
 	options, dropPublications, err := t.options(ctx)
 	if err != nil {
 		return err
@@ -64,6 +75,9 @@ func (s *Source) Tail(ctx context.Context, view source.View, request source.Tail
 		return err
 	}
 	s.config.Log.Info("watching for changes", "slot", slot, "plugin", string(plugin))
+	if observer != nil {
+		observer.Started()
+	}
 	return t.read(ctx, min(time.Second, s.statusInterval(view.Server)))
 }
 
@@ -85,7 +99,7 @@ func (s *Source) chooseTailPlugin(ctx context.Context, view source.View, request
 	}
 	if chosen == source.Trigger {
 		return "", false, errors.New("tail needs logical decoding, and `Config.Source` is trigger: " +
-			"add --plugin pgoutput if the server has it")
+			"add --sink NAME to follow the triggers' log, or --plugin pgoutput if the server has it")
 	}
 	if request.Raw == nil && !chosen.decodable() {
 		return "", false, fmt.Errorf("the messages of %s can be shown only with --raw", chosen)
@@ -144,7 +158,8 @@ func (t *tail) existingPublications(ctx context.Context) ([]string, error) {
 		return nil, fmt.Errorf("a named pgoutput slot needs a publication that lasts: create %q, or set `Config.Publication`",
 			t.config.Publication)
 	}
-	if len(existing) == 0 || !lasting && !t.isCoveredBy(existing) {
+	needsCover := !lasting && t.observer == nil
+	if len(existing) == 0 || needsCover && !t.isCoveredBy(existing) {
 		return nil, nil
 	}
 	t.config.Log.Info("showing only what the publication has", "publication", t.config.Publication)

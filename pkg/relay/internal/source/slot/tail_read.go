@@ -14,7 +14,7 @@ import (
 
 // read shows changes until ctx is done, and confirms those that have been shown.
 func (t *tail) read(ctx context.Context, confirmInterval time.Duration) error {
-	handler := &tailHandler{request: t.request, plugin: t.plugin}
+	handler := &tailHandler{request: t.request, plugin: t.plugin, observer: t.observer}
 	t.conn.NewDecoder = handler.newDecoder
 	confirm := func() error { return t.conn.Confirm(change.LSN(handler.shown.Load())) }
 
@@ -43,8 +43,9 @@ func (t *tail) read(ctx context.Context, confirmInterval time.Duration) error {
 // tailHandler hands a stream to a request's callbacks. It implements
 // source.Handler, and source.Decoder for messages that are shown raw.
 type tailHandler struct {
-	request source.TailRequest
-	plugin  plugin
+	request  source.TailRequest
+	plugin   plugin
+	observer *source.Observation
 	// shown is the LSN before which everything has been shown.
 	shown atomic.Uint64
 }
@@ -60,9 +61,19 @@ func (h *tailHandler) Change(event *change.Event) error { return h.request.Show(
 
 func (h *tailHandler) Mark(context.Context, change.Event, []byte) error { return nil }
 
-func (h *tailHandler) Progress(lsn change.LSN) { h.shown.Store(uint64(lsn)) }
+func (h *tailHandler) Progress(lsn change.LSN) {
+	h.shown.Store(uint64(lsn))
+	if h.observer != nil {
+		h.observer.Handler.Progress(lsn)
+	}
+}
 
-func (h *tailHandler) Flush() error { return nil }
+func (h *tailHandler) Flush() error {
+	if h.observer == nil {
+		return nil
+	}
+	return h.observer.Handler.Flush()
+}
 
 func (h *tailHandler) Transaction() (committed time.Time, open bool) { return time.Time{}, false }
 
