@@ -42,6 +42,7 @@ var (
 		explain.Missing: "NO DOCUMENT",
 		explain.Stale:   "A DIFFERENT DOCUMENT",
 		explain.Extra:   "A DOCUMENT THAT SHOULD NOT BE THERE",
+		explain.Unknown: "UNKNOWN, because it cannot be read: ",
 	}
 )
 
@@ -75,7 +76,7 @@ func (t *explanationText) addReport(report *explain.Report) {
 	for _, sink := range report.Sinks {
 		t.add("")
 		t.addOutcome(sink.Name, sink.Format, sink.Outcome)
-		t.addDocument(report.Table, sink)
+		t.addDocument(sink)
 		t.addDeadLetters(sink.Name, sink.DeadLetters)
 		t.addNotes(sink.Notes)
 		t.addPreview(sink)
@@ -94,6 +95,9 @@ func (t *explanationText) addOutcome(subject, format string, outcome explain.Out
 	} else {
 		t.add("%s does not get this table", subject)
 		t.addLabeled("why", outcome.Why)
+	}
+	if !outcome.Takes && len(outcome.Messages) > 0 {
+		t.add("  Once that is mended, it gets:")
 	}
 	for _, filter := range outcome.Filters {
 		t.addLabeled("filter", filter)
@@ -137,6 +141,12 @@ func (t *explanationText) addMessage(format string, m explain.Message) {
 		return
 	}
 	t.addLabeled("event", string(m.Payload))
+	if m.Operation == change.Update {
+		t.addLabeled("", "(shown as an update that changes nothing)")
+	}
+	if m.Notice != "" {
+		t.addLabeled("", "("+m.Notice+")")
+	}
 	if format == "protobuf" {
 		t.addLabeled("", fmt.Sprintf("(shown as JSON, and sent as %d bytes of protobuf)", len(m.Bytes)))
 	}
@@ -144,6 +154,9 @@ func (t *explanationText) addMessage(format string, m explain.Message) {
 
 // destinationOf says where a message goes. It returns "" for a sink that has no keys.
 func destinationOf(m explain.Message) string {
+	if m.Key == "" {
+		return m.RecordKey
+	}
 	parts := []string{m.Key}
 	if m.DocumentID != "" && m.DocumentID != m.Key {
 		parts = append(parts, "id="+m.DocumentID)
@@ -151,10 +164,10 @@ func destinationOf(m explain.Message) string {
 	if m.RecordKey != "" {
 		parts = append(parts, "key="+m.RecordKey)
 	}
-	return strings.TrimSpace(strings.Join(parts, " "))
+	return strings.Join(parts, " ")
 }
 
-func (t *explanationText) addDocument(table string, sink explain.Sink) {
+func (t *explanationText) addDocument(sink explain.Sink) {
 	document := sink.Document
 	if document == nil {
 		return
@@ -162,22 +175,14 @@ func (t *explanationText) addDocument(table string, sink explain.Sink) {
 	if len(sink.Messages) == 0 {
 		t.addLabeled("key", destinationOf(explain.Message{Key: document.Key, DocumentID: document.ID}))
 	}
-	if document.State == explain.Unknown {
-		t.addLabeled("holds", "UNKNOWN, because the sink cannot be read: "+document.Error)
-		t.addLabeled("remedy", "check that its server is up, and its URL and credentials")
-		return
-	}
-	t.addLabeled("holds", documentPhrases[document.State])
+	t.addLabeled("holds", documentPhrases[document.State]+document.Error)
 	for _, d := range document.Differences {
 		t.addLabeled("", fmt.Sprintf("%s is %s, and should be %s", cmp.Or(d.Field, "it"), orAbsent(d.From), orAbsent(d.To)))
 	}
 	if document.State == explain.Extra || document.State == explain.Kept {
 		t.addLabeled("", string(document.Held))
 	}
-	hasDrifted := slices.Contains([]explain.DocumentState{explain.Missing, explain.Stale, explain.Extra}, document.State)
-	if hasDrifted && sink.Takes && sink.Verdict != explain.Fails && len(sink.DeadLetters) == 0 {
-		t.addLabeled("remedy", "if `relay status` shows no lag or backfill, run `relay backfill verify --repair --table "+table+"`")
-	}
+	t.addLabeled("remedy", document.Remedy)
 }
 
 func orAbsent(value json.RawMessage) string { return cmp.Or(string(value), "absent") }

@@ -61,7 +61,6 @@ func (p *pipeline) explain(arguments string, more ...string) string {
 	p.t.Helper()
 	text := p.run(0, "relay explain "+arguments, more...)
 	requireMasked(p.t, text)
-	p.t.Log(text)
 	return text
 }
 
@@ -101,7 +100,7 @@ func TestExplainFindsWhyARowIsMissing(t *testing.T) {
 
 	p.redis.Signal(syscall.SIGSTOP)
 	defer p.redis.Signal(syscall.SIGCONT)
-	require.Contains(t, p.explain("people 1"), "UNKNOWN, because the sink cannot be read", "billing gets this row")
+	require.Contains(t, p.explain("people 1"), "UNKNOWN, because it cannot be read", "billing gets this row")
 }
 
 func TestExplainKnowsEveryKindOfTable(t *testing.T) {
@@ -139,6 +138,33 @@ func TestExplainKnowsEveryKindOfTable(t *testing.T) {
 	require.Equal(t, "a mistyped mask", report.Sinks[0].Reason, explain.Misfit)
 }
 
+func TestExplainAgreesWithEachKindOfSink(t *testing.T) {
+	p := newPipeline(t)
+	p.pg.Exec(`CREATE TABLE accounts (email text, n int, price numeric DEFAULT 1.50, PRIMARY KEY (email, n)); INSERT INTO t VALUES (1)`)
+	p.addMeilisearch()
+	p.addCopy()
+	p.addKafka()
+	p.addWebhook().AnswerWith(http.StatusUnprocessableEntity)
+	p.set("REDIS_URL", "", "REDIS_CACHE_URL", p.redis.URL, "CDC_FORMAT", "debezium", "SINK_CONFIG", `
+x-masked: &masked {mask: {email: sha256}}
+meilisearch: {transform: *masked, tables: {accounts: all, t: all}}
+postgres: {tables: {accounts: *masked}}
+kafka: {tables: {accounts: *masked}}
+webhook: {tables: {accounts: *masked}}
+redis_cache: {transform: *masked, tables: {accounts: {as: hash}, t: {invalidate: ['page:{{.Key}}']}}}`)
+	p.start()
+	p.pg.Exec(`INSERT INTO accounts VALUES ('clear-a', 1), ('clear-b', 1)`)
+	p.pg.Await(`SELECT count(*) = 2 FROM walrelay.dead_letters`)
+	p.settle()
+
+	text := p.explain("accounts clear-a 1")
+	require.Equal(t, "documents in step", strings.Count(text, "the same document"), 3)
+	require.Equal(t, "sinks without TRUNCATE", strings.Count(text, "TRUNCATE: never sent"), 2)
+	require.Equal(t, "dead letters found by a masked key", strings.Count(text, "parked  "), 1)
+	require.Contains(t, text, `key={"email":"58908bd8`, `"op":"c"`)
+	require.Contains(t, p.explain("t 1"), "deletes     page:1")
+}
+
 func TestExplainPreviewsRulesAndKeepsTheMasks(t *testing.T) {
 	p, _ := newExplained(t, "pgoutput")
 	file := filepath.Join(t.TempDir(), "new.yaml")
@@ -162,7 +188,7 @@ func TestExplainPreviewsRulesAndKeepsTheMasks(t *testing.T) {
 	require.Contains(t, post(`sinks: {more: {type: webhook, url: '${HOOK}'}}`, 200), "only sinks that exist")
 	require.Contains(t, post(`sinks: {billing: {tables: {people: {filter: '{"a": true}[new.email]'}}}}`, 200), `"verdict":"fails"`)
 	require.Contains(t, post(`sinks: {billing: {tables: {people: {join: {am: {one: pg_catalog.pg_am, match: {id: oid}}}}}}}`, 200),
-		"not one of the database's own")
+		"a preview joins only")
 	requireAnswer(t, relay, "GET /explain?table=people&key=1", "", 200, `"row":"found"`)
 	requireAnswer(t, relay, "GET /explain?table=peple&key=1", "", 400, "did you mean people?")
 	for _, path := range []string{"/explain?table=people&key=1", "/tail?sink=docs"} {
@@ -221,8 +247,6 @@ func TestExplainReadsAStoreOfTheFirstRelease(t *testing.T) {
 	dump, err := os.ReadFile("testdata/store_format_6.sql")
 	testserver.Must(t, err)
 	store.Exec(string(dump))
-	key := store.Text(`SELECT convert_from(content, 'UTF8') FROM walrelay.dead_letters LIMIT 1`)
-	t.Log(key)
-	p.insert(1, 29)
-	require.Contains(t, p.explain("t 13"), "webhook gets this row")
+	require.Contains(t, p.explain("t 1"), "there is no such row", "parked      webhook:0/1954D98:1 INSERT")
+	require.Equal(t, "the store was migrated", store.Int(`SELECT count(*) FROM pg_tables WHERE tablename = 'column_lists'`), 0)
 }

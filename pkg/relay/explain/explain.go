@@ -128,7 +128,7 @@ type Message struct {
 	// Payload is the event or the document. If what is sent is not JSON, then Bytes has that, and Payload is a readable form of it.
 	Payload json.RawMessage `json:"payload,omitempty"`
 	Bytes   []byte          `json:"payload_base64,omitempty"`
-	// Notice is set in place of a payload, and says what becomes of a change that the sink would not get at once.
+	// Notice says what becomes of a change that the sink would not get as it is shown, or not at once.
 	Notice string `json:"notice,omitempty"`
 }
 
@@ -143,7 +143,8 @@ type Document struct {
 	// Differences go from what is held to what would be sent.
 	Differences []Difference `json:"differences,omitempty"`
 	// Error is why the State is Unknown.
-	Error string `json:"error,omitempty"`
+	Error  string `json:"error,omitempty"`
+	Remedy string `json:"remedy,omitempty"`
 }
 
 // DocumentState compares what a sink holds with what it should.

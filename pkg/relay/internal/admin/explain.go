@@ -114,7 +114,7 @@ func checkPreviewed(p *pipeline.Pipeline, previewed map[string]rules.Rules) erro
 func (e *explanation) prepare(ctx context.Context, p *pipeline.Pipeline) error {
 	view, err := p.Look(ctx)
 	if err != nil {
-		return err
+		return fmt.Errorf("%w: check `Config.DatabaseURL`", err)
 	}
 	e.current, err = newRuleSet(ctx, p, view, nil)
 	if err != nil {
@@ -167,6 +167,9 @@ func (e *explanation) explainSink(ctx context.Context, d *pipeline.Destination) 
 		e.addDocument(ctx, &sink, d, trial)
 	}
 	e.addDeadLetters(ctx, &sink, trial)
+	if sink.Document != nil {
+		sink.Document.Remedy = e.documentRemedy(sink)
+	}
 	for _, c := range e.copies {
 		if c.Sink == d.Name && c.Table == e.subject.info.TableName && c.State != health.InSync {
 			sink.Notes = append(sink.Notes, fmt.Sprintf("the table is %s in this sink: %s", c.State, c.Explain()))

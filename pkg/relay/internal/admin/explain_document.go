@@ -13,6 +13,7 @@ import (
 	"github.com/walrelay/walrelay/pkg/relay/explain"
 	"github.com/walrelay/walrelay/pkg/relay/internal/pipeline"
 	"github.com/walrelay/walrelay/pkg/relay/internal/route"
+	"github.com/walrelay/walrelay/pkg/relay/internal/tables"
 	"github.com/walrelay/walrelay/pkg/relay/internal/verify"
 	"github.com/walrelay/walrelay/pkg/sinks"
 )
@@ -89,6 +90,22 @@ func documentState(outcome explain.Outcome, scope sinks.Message, held, wanted []
 		return explain.InStep
 	default:
 		return explain.Stale
+	}
+}
+
+// documentRemedy returns "" if nothing is wrong, or if something else in the sink's part says what to mend first.
+func (e *explanation) documentRemedy(sink explain.Sink) string {
+	hasDrifted := slices.Contains([]explain.DocumentState{explain.Missing, explain.Stale, explain.Extra}, sink.Document.State)
+	switch {
+	case sink.Document.State == explain.Unknown:
+		return "check that its server is up, and its URL and credentials"
+	case !hasDrifted, !sink.Takes, sink.Verdict == explain.Fails, len(sink.DeadLetters) > 0:
+		return ""
+	case !e.hasStore || e.subject.unpublished:
+		return "start the relay, and let it backfill the table"
+	default:
+		return fmt.Sprintf("if `relay status` shows no lag or backfill, run `backfill-job verify --repair --sink %s --table %s`",
+			sink.Name, tables.TableArgument(e.subject.info.TableName))
 	}
 }
 

@@ -45,6 +45,9 @@ func describeMessage(ctx context.Context, d *pipeline.Destination, m *sinks.Mess
 	switch {
 	case d.Sink.KeepsDocuments():
 		return described, addDocumentOf(ctx, &described, d, m)
+	case d.IsOutbox() && d.Router.Outbox == nil:
+		described.Payload = encode.Compile(m.Table).AppendRow(nil, m.New)
+		described.Notice = "this is the outbox's row, of which the sink makes an entry in the stream of its topic"
 	case formatOf(d) == protobufFormat:
 		described.Payload = encode.Compile(m.Table).AppendEvent(nil, &m.Event)
 		described.Bytes = bytes.Clone(m.Payload)

@@ -34,6 +34,9 @@ func (e *explanation) try(ctx context.Context, set *ruleSet, d *pipeline.Destina
 	}
 
 	outcome := explain.Outcome{Takes: true, Filters: trial.Filters(), Operations: trial.Verdicts(ctx, s.row)}
+	if d.IsOutbox() {
+		outcome.Filters = nil // Its filter is not the user's, and the operations say the same.
+	}
 	e.addCapture(&outcome)
 	e.addIdentityNeeds(ctx, &outcome, set, d)
 	if d.Router.OnlyInvalidates(s.info.TableName) {
@@ -121,8 +124,9 @@ func (e *explanation) preview(ctx context.Context, sink string, current explain.
 	d := e.previewed.pipeline.Destinations.Named(sink)
 	// A join could otherwise read the system's catalogs, which hold passwords.
 	for _, related := range d.Router.Related(e.subject.info.TableName) {
-		if !slices.ContainsFunc(e.subject.all, func(table catalog.TableInfo) bool { return table.TableName == related }) {
-			why := fmt.Sprintf("a join names %s, which is not one of the database's own logged tables: correct the name", related)
+		isIt := func(table catalog.TableInfo) bool { return table.IsRoot() && table.TableName == related }
+		if !slices.ContainsFunc(e.subject.all, isIt) {
+			why := fmt.Sprintf("a join names %s, and a preview joins only the application's logged tables: correct the name", related)
 			return &explain.Preview{Outcome: explain.Outcome{Reason: explain.Misfit, Why: why}}
 		}
 	}

@@ -68,10 +68,11 @@ func (t *Trial) Verdicts(ctx context.Context, row change.Row) map[change.Op]expl
 
 func (t *Trial) verdict(ctx context.Context, op change.Op, row change.Row) explain.Verdict {
 	ofAnyRow := t.plan.verdicts[op]
+	keepsEvents := t.shaper.layout == sinks.Events
 	switch {
-	case ofAnyRow == transform.Never, op == change.Truncate && t.shaper.router.Debezium != 0:
+	case ofAnyRow == transform.Never, op == change.Truncate && keepsEvents && t.shaper.router.Debezium != 0:
 		return explain.Never
-	case t.shaper.layout == sinks.Events && ofAnyRow == transform.Depends:
+	case keepsEvents && ofAnyRow == transform.Depends:
 		return t.askFilter(ctx, op, row)
 	case op == change.Update && t.plan.watched != nil:
 		return explain.Depends

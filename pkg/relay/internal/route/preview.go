@@ -1,7 +1,6 @@
 package route
 
 import (
-	"maps"
 	"slices"
 
 	"github.com/walrelay/walrelay/pkg/change"
@@ -16,14 +15,17 @@ func (r *Router) keepingMasks(table *change.Table, lineage Lineage, steps []*tra
 		return steps
 	}
 	previewed := masksIn(steps)
-	columns := lineage.everyName(table)
+	sent := sentNames(table, lineage, steps)
 	kept := map[string]rules.Mask{}
-	for name, mask := range masksIn(r.currentSteps(table, lineage, inJoin)) {
-		isHidden := slices.Contains([]rules.Mask{mask, rules.Redact, rules.Null, rules.HMAC256}, previewed[name])
-		if isHidden || len(hidingNothing([]string{name}, columns)) > 0 {
+	for name, masks := range masksIn(r.currentSteps(table, lineage, inJoin)) {
+		staysHidden := slices.Equal(previewed[name], masks) || slices.ContainsFunc(previewed[name], showsNothing)
+		if staysHidden || len(hidingNothing([]string{name}, sent)) > 0 {
 			continue
 		}
-		kept[name] = mask
+		kept[name] = rules.Redact // That shows no more than any series of masks does.
+		if len(masks) == 1 {
+			kept[name] = masks[0]
+		}
 		r.keptMasks.Store(table.String()+"."+name, table.TableName)
 	}
 	if len(kept) == 0 {
@@ -33,16 +35,32 @@ func (r *Router) keepingMasks(table *change.Table, lineage Lineage, steps []*tra
 	return append(slices.Clip(steps), step)
 }
 
-// masksIn takes a drop for a redaction, which shows no more than that the column would be sent.
-func masksIn(steps []*transform.Step) map[string]rules.Mask {
-	masks := map[string]rules.Mask{}
+func showsNothing(mask rules.Mask) bool {
+	return mask == rules.Redact || mask == rules.Null || mask == rules.HMAC256
+}
+
+// sentNames lists every name that the rules know a column by, for each column that the steps keep.
+func sentNames(table *change.Table, lineage Lineage, steps []*transform.Step) (names []string) {
+	aliases := lineage.ruleNames(table)
+	for _, origin := range transform.Compile(table, aliases, steps...).Origins {
+		names = append(names, origin.Name)
+		names = append(names, aliases[origin.Index]...)
+	}
+	return names
+}
+
+// masksIn lists the masks of each column or path, in order. It takes a drop for a redaction, which shows only that the column would be sent.
+func masksIn(steps []*transform.Step) map[string][]rules.Mask {
+	masks := map[string][]rules.Mask{}
 	for _, step := range steps {
 		if step == nil {
 			continue
 		}
-		maps.Copy(masks, step.Masks)
+		for name, mask := range step.Masks {
+			masks[name] = slices.Compact(append(masks[name], mask))
+		}
 		for _, name := range step.Drop {
-			masks[name] = rules.Redact
+			masks[name] = []rules.Mask{rules.Redact}
 		}
 	}
 	return masks
