@@ -11,7 +11,7 @@ import (
 
 type explainCommand struct {
 	Table string   `arg:"" help:"The table, as schema.table or a name in public."`
-	Key   []string `arg:"" optional:"" sep:"none" help:"A value for each column of its primary key. Put -- before one that starts with a dash."`
+	Key   []string `arg:"" optional:"" sep:"none" help:"A value for each column of its key. Put -- before one that starts with a dash."`
 	Rules string   `placeholder:"FILE" help:"Also show what the rules in this sink YAML would make of the row."`
 	JSON  bool     `help:"Print JSON."`
 }

@@ -189,7 +189,8 @@ func orAbsent(value json.RawMessage) string { return cmp.Or(string(value), "abse
 
 func (t *explanationText) addDeadLetters(sink string, entries []explain.DeadLetter) {
 	for _, entry := range entries {
-		t.addLabeled("parked", fmt.Sprintf("%s %s at %s: %s", entry.ID, entry.Operation, entry.LastFailedAt.Format(time.RFC3339), entry.Error))
+		failedAt := entry.LastFailedAt.Format(time.RFC3339)
+		t.addLabeled("parked", fmt.Sprintf("%s %s at %s: %s", entry.ID, entry.Operation, failedAt, entry.Error))
 		if entry.RetryAt != nil {
 			t.addLabeled("", "the relay tries again at "+entry.RetryAt.UTC().Format(time.RFC3339))
 		}

@@ -29,7 +29,7 @@ type tailCommand struct {
 	Table  []string `sep:"none" placeholder:"SCHEMA.TABLE" xor:"table" help:"Only this table. Repeatable."`
 	Format string   `xor:"format" placeholder:"FORMAT" help:"json, pretty or protobuf. The default is pretty on a terminal, else json."`
 	JSON   bool     `xor:"format" help:"The same as --format json."`
-	Sink   string   `placeholder:"NAME" xor:"slot,plugin,raw" help:"Show what this sink would get: filtered, masked and joined, with its keys."`
+	Sink   string   `placeholder:"NAME" xor:"slot,plugin,raw" help:"Show what this sink would get: filtered, masked and joined."`
 	Slot   string   `xor:"slot" help:"Read this slot, and move it past what is shown. It is created if missing, and stays."`
 
 	Plugin string `xor:"plugin" help:"The output plugin, in place of CDC_SOURCE. With --raw it may be any, and defaults to wal2json."`

@@ -16,6 +16,8 @@ import (
 // mostTails is small because each tail takes a replication slot, which a sink that is catching up may need.
 const mostTails = 2
 
+var errTailLate = errors.New("the tail could not start in time: try again once the transactions that are open have ended")
+
 func (a api) addExplainRoutes(mux *http.ServeMux) {
 	mux.Handle("GET /explain", a.access.Private(http.HandlerFunc(a.explainByQuery)))
 	mux.Handle("POST /explain", a.access.Private(http.HandlerFunc(a.explainByBody)))
@@ -108,7 +110,7 @@ func (h tailHandler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case err != nil:
 		failToExplain(w, err)
 	case !lines.started:
-		fail(w, http.StatusServiceUnavailable, errors.New("the tail could not start in time: its slot waits for every open transaction to end"))
+		fail(w, http.StatusServiceUnavailable, errTailLate)
 	}
 }
 

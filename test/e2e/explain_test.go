@@ -111,7 +111,8 @@ func TestExplainKnowsEveryKindOfTable(t *testing.T) {
 		CREATE TABLE keyless (a int); CREATE TABLE hidden (id int PRIMARY KEY); CREATE TABLE unsent (id int PRIMARY KEY);
 		CREATE TABLE accounts (email text PRIMARY KEY); CREATE VIEW seen AS SELECT 1;
 		CREATE TABLE outbox (id int PRIMARY KEY, topic text, payload text);
-		INSERT INTO parted VALUES ($$it's, "x"$$, -1); INSERT INTO accounts VALUES ('clear-a'); INSERT INTO outbox VALUES (1, 'news', 'hello');
+		INSERT INTO parted VALUES ($$it's, "x"$$, -1); INSERT INTO accounts VALUES ('clear-a');
+		INSERT INTO outbox VALUES (1, 'news', 'hello');
 		INSERT INTO t VALUES (1), (2); INSERT INTO unsent VALUES (1);
 		CREATE PUBLICATION cdc_demo_publication FOR TABLE parted, keyless, accounts, outbox, t WHERE (id < 2)
 			WITH (publish_via_partition_root)`)
@@ -227,6 +228,7 @@ func TestTailShowsWhatASinkGets(t *testing.T) {
 			require.Contains(t, pretty, "DELETE   public.people person:3", `INSERT   public.people person:2 {"id":2,`)
 			requireMasked(t, shown+pretty)
 
+			require.Contains(t, p.run(1, "relay tail --sink docs --slot mine"), "can't be used together")
 			requireAnswer(t, relay, "GET /tail?sink=nope", "", 400, "the sinks are docs, billing")
 			requireAnswer(t, relay, "GET /tail?sink=billing&table=teams", "", 400, "does not take public.teams")
 			second, err := http.Get(relay.URL + "/tail?sink=docs")
@@ -247,6 +249,7 @@ func TestExplainReadsAStoreOfTheFirstRelease(t *testing.T) {
 	dump, err := os.ReadFile("testdata/store_format_6.sql")
 	testserver.Must(t, err)
 	store.Exec(string(dump))
-	require.Contains(t, p.explain("t 1"), "there is no such row", "parked      webhook:0/1954D98:1 INSERT")
+	require.Contains(t, p.explain("t 30"), "parked      webhook:0/1954E10:1 DELETE")
+	require.Contains(t, p.explain("t 9007199254740993"), "there is no such row", "parked      webhook:0/1954D98:1 INSERT")
 	require.Equal(t, "the store was migrated", store.Int(`SELECT count(*) FROM pg_tables WHERE tablename = 'column_lists'`), 0)
 }

@@ -115,7 +115,8 @@ func (p *sinkPrinter) chooseTables(ctx context.Context, set *ruleSet, names []st
 		}
 		table = sentAs(table, set.history.Observe(all, nil), all)
 		if !d.Router.Takes(table.TableName) {
-			return nil, badRequest("sink %s does not take %s: %s", d.Name, table, whyNotTaken(set.pipeline.Destinations, d, table.TableName).Why)
+			refusal := whyNotTaken(set.pipeline.Destinations, d, table.TableName)
+			return nil, badRequest("sink %s does not take %s: %s", d.Name, table, refusal.Why)
 		}
 		p.shown = append(p.shown, table)
 	}
@@ -204,7 +205,7 @@ func (p *sinkPrinter) Park(_ context.Context, m *sinks.Message, cause error) err
 }
 
 func (p *sinkPrinter) Refresh(_ context.Context, table *change.Table, _ string) error {
-	return p.notice(&change.Event{Op: change.Read, Table: table}, "a joined row has changed that many documents hold, so a job would send them")
+	return p.notice(&change.Event{Op: change.Read, Table: table}, "a changed row is in many documents, so a job would send them")
 }
 
 func (p *sinkPrinter) Resync(_ context.Context, table *change.Table, cause string) error {

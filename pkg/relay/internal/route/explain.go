@@ -103,7 +103,9 @@ func (t *Trial) askFilter(ctx context.Context, op change.Op, row change.Row) exp
 }
 
 // Sample returns what the sink gets for a row, by the operation that shows it best. The messages last until the trial's next call.
-func (t *Trial) Sample(ctx context.Context, row change.Row, verdicts map[change.Op]explain.Verdict) (explain.Verdict, []sinks.Message, error) {
+func (t *Trial) Sample(
+	ctx context.Context, row change.Row, verdicts map[change.Op]explain.Verdict,
+) (explain.Verdict, []sinks.Message, error) {
 	if t.shaper.layout != sinks.Events {
 		return t.sampleDocument(ctx, row)
 	}
@@ -118,7 +120,9 @@ func (t *Trial) Sample(ctx context.Context, row change.Row, verdicts map[change.
 	return explain.Never, nil, nil
 }
 
-func (t *Trial) sampleEvent(ctx context.Context, op change.Op, row change.Row, verdict explain.Verdict) (explain.Verdict, []sinks.Message, error) {
+func (t *Trial) sampleEvent(
+	ctx context.Context, op change.Op, row change.Row, verdict explain.Verdict,
+) (explain.Verdict, []sinks.Message, error) {
 	filtering := t.plan.verdicts[op]
 	if verdict == explain.Depends {
 		filtering = transform.Always
@@ -156,7 +160,10 @@ func (t *Trial) sampleDocument(ctx context.Context, row change.Row) (explain.Ver
 // Such an update changes nothing, so it must not be dropped for that.
 func (t *Trial) shape(ctx context.Context, op change.Op, row change.Row, filtering transform.Verdict) ([]sinks.Message, error) {
 	usual, watched := t.plan.verdicts[op], t.plan.watched
-	defer func() { t.plan.verdicts[op], t.plan.watched = usual, watched }()
+	defer func() {
+		t.plan.verdicts[op] = usual
+		t.plan.watched = watched
+	}()
 	t.plan.verdicts[op] = filtering
 	t.plan.watched = nil
 	out, _, err := t.shaper.Shape(ctx, []sinks.Message{t.change(op, row)})
@@ -222,8 +229,9 @@ func (t *Trial) MayShowHeld(field string) bool {
 	pipeline := t.plan.pipeline
 	at := pipeline.Table.ColumnIndex(field)
 	if at < 0 || at >= len(pipeline.Origins) { // It is computed, or no longer sent, and may have come from any column.
-		hidesColumn := len(pipeline.Origins) < len(t.plan.table.Columns) || slices.ContainsFunc(pipeline.Origins, transform.Origin.HidesSomething)
-		return !hidesColumn && !slices.ContainsFunc(t.steps, hides) && !t.joinsHide()
+		dropsColumn := len(pipeline.Origins) < len(t.plan.table.Columns)
+		masksColumn := slices.ContainsFunc(pipeline.Origins, transform.Origin.HidesSomething)
+		return !dropsColumn && !masksColumn && !slices.ContainsFunc(t.steps, hides) && !t.joinsHide()
 	}
 	origin := pipeline.Origins[at]
 	isJoined := slices.Contains(t.plan.lineage.joined, origin.Name)

@@ -49,7 +49,8 @@ func sentNames(table *change.Table, lineage Lineage, steps []*transform.Step) (n
 	return names
 }
 
-// masksIn lists the masks of each column or path, in order. It takes a drop for a redaction, which shows only that the column would be sent.
+// masksIn lists the masks of each column or path, in order.
+// It takes a drop for a redaction, which shows only that the column would be sent.
 func masksIn(steps []*transform.Step) map[string][]rules.Mask {
 	masks := map[string][]rules.Mask{}
 	for _, step := range steps {
