@@ -224,6 +224,8 @@ func TestTailShowsWhatASinkGets(t *testing.T) {
 				require.Equal(t, "a line over HTTP", streamed.Scan(), true)
 				require.Contains(t, streamed.Text(), `"email":"[REDACTED]"`)
 			}
+			// The row's own change sends its document, and so does its team's.
+			testserver.Until(t, "the refresh", func() bool { return strings.Count(documents.Stdout.String(), "person:2") == 2 })
 			pretty := p.requireShown(documents, `"name":"blue"`)
 			require.Contains(t, pretty, "DELETE   public.people person:3", `INSERT   public.people person:2 {"id":2,`)
 			requireMasked(t, shown+pretty)
