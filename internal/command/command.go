@@ -30,7 +30,7 @@ type commands struct {
 	Approval approval         `embed:""`
 
 	Run    runCommand    `cmd:"" default:"withargs" help:"Stream changes, or stand by while another relay does (the default)."`
-	Tail   tailCommand   `cmd:"" help:"Show changes as they happen, unmasked, and leave nothing behind."`
+	Tail   tailCommand   `cmd:"" help:"Show changes as they happen: unmasked, or as one sink gets them."`
 	Doctor doctorCommand `cmd:"" help:"Check the database, the state store and the sinks, and say what to fix. Changes nothing."`
 	Status statusCommand `cmd:"" help:"Show the slot, each sink's lag, backfills and dead letters. The relay may be down."`
 	Health healthCommand `cmd:"" help:"Exit 0 if the relay on HTTP_PORT has started. For a container's health check."`

@@ -33,6 +33,7 @@ func TestAPausedSinkLosesNothingAcrossARestartAndDelaysNoOther(t *testing.T) {
 		relay.AwaitReady()
 		relay.AwaitMetric(`cdc_sink_paused{sink="redis-stream"}`, 1)
 		require.Contains(t, p.run(2, "relay status --check"), "paused for")
+		require.Contains(t, p.run(0, "relay explain t 2000"), "the sink has been paused since")
 		p.requireDiagnosis(0, "warn redis-stream: relay resume redis-stream")
 
 		requireAnswer(t, relay, "POST /sinks/resume", `{"sink":"redis-stream"}`, http.StatusOK, `"paused":false`)

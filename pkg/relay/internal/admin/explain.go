@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/walrelay/walrelay/pkg/internal/state"
 	"github.com/walrelay/walrelay/pkg/relay/explain"
 	"github.com/walrelay/walrelay/pkg/relay/health"
 	"github.com/walrelay/walrelay/pkg/relay/internal/pipeline"
@@ -69,6 +70,7 @@ type explanation struct {
 	// hasStore is false until a relay has started.
 	hasStore bool
 	copies   []health.Copy
+	steering map[string]state.Steering
 }
 
 // Explain says what each sink makes of a row. It changes nothing.
@@ -136,6 +138,7 @@ func (e *explanation) prepare(ctx context.Context, p *pipeline.Pipeline) error {
 		return err
 	}
 	e.hasStore = true
+	e.steering = checkpoint.Steering
 	ledger, err := p.Store.Ledger(ctx)
 	e.copies = resync.Judge(ledger).Copies
 	return err
@@ -175,8 +178,23 @@ func (e *explanation) explainSink(ctx context.Context, d *pipeline.Destination) 
 			sink.Notes = append(sink.Notes, fmt.Sprintf("the table is %s in this sink: %s", c.State, c.Explain()))
 		}
 	}
+	sink.Notes = append(sink.Notes, steeringNotes(e.steering[d.Name])...)
 	if _, isPreviewed := e.request.Rules[d.Name]; isPreviewed {
 		sink.Preview = e.preview(ctx, d.Name, outcome)
 	}
 	return sink
+}
+
+// steeringNotes gives the reasons why a sink may lack a row that have nothing to do with its rules.
+func steeringNotes(steering state.Steering) (notes []string) {
+	switch {
+	case steering.IsPaused():
+		notes = append(notes, "the sink has been paused since "+steering.PausedAt.Format(time.RFC3339)+", so later changes wait for it")
+	case steering.Stuck != nil:
+		notes = append(notes, "the sink is stuck at event "+steering.Stuck.Event+", so later changes wait for it")
+	}
+	if gap := pipeline.GapOf(steering); gap != nil {
+		notes = append(notes, "the sink "+gap.String())
+	}
+	return notes
 }
