@@ -85,6 +85,20 @@ func TestAnOlderFilterOnOldValuesStillStartsAndFailsDoctor(t *testing.T) {
 	p.requireDiagnosis(0, "ok old values: have those")
 }
 
+func TestANewPartitionWithoutItsOldValuesFailsReadiness(t *testing.T) {
+	p := newPipeline(t)
+	p.pg.Exec(`CREATE TABLE sales (id int PRIMARY KEY, n int) PARTITION BY RANGE (id); ALTER TABLE sales REPLICA IDENTITY FULL`)
+	p.set("SINK_CONFIG", `redis_stream: {tables: {sales: {filter: 'changed("n", "id")'}}}`)
+	relay := p.start()
+	p.requireDiagnosis(0, "warn public.sales: misses a row that moves")
+
+	p.pg.Exec(`CREATE TABLE sales_1 PARTITION OF sales FOR VALUES FROM (0) TO (10)`)
+	const remedy = `ALTER TABLE "public"."sales_1" REPLICA IDENTITY FULL;`
+	relay.AwaitNotReady(remedy)
+	p.pg.Exec(remedy)
+	relay.AwaitReady()
+}
+
 // extras is an event with the keys that a sink can include.
 type extras struct {
 	harness.Event

@@ -154,7 +154,11 @@ func (d *doctor) checkOldValues(ctx context.Context, view source.View, history *
 		return
 	}
 	for _, need := range needs {
-		d.list.Add(checklist.Fail, need.Table.String(), need.Problem, need.Remedy())
+		severity := checklist.Fail
+		if need.Partial {
+			severity = checklist.Warn
+		}
+		d.list.Add(severity, need.Table.String(), need.Problem, need.Remedy())
 	}
 	if len(needs) == 0 && d.pipeline.Destinations.UseOldValues() {
 		d.list.Pass("old values", "the replica identities have those that the rules go by")

@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -15,7 +16,23 @@ type Identity struct {
 	change.TableName
 	Columns []string
 	// Full is set under REPLICA IDENTITY FULL.
-	Full bool
+	Full        bool
+	IsPartition bool
+	// PartitionKey lists the columns that it is partitioned by.
+	PartitionKey []string
+}
+
+// IdentityStamp returns a text that changes whenever a table comes or goes, gains a column or gets another replica identity.
+func (c *Catalog) IdentityStamp(ctx context.Context) (stamp string, err error) {
+	err = c.pool.QueryRow(ctx, `
+		SELECT md5(concat(
+			(SELECT string_agg(concat_ws(' ', oid, xmin), ',' ORDER BY oid)
+				FROM pg_class WHERE relkind IN ('r', 'p') AND relpersistence = 'p'),
+			(SELECT string_agg(indexrelid::text, ',' ORDER BY indexrelid) FROM pg_index WHERE indisreplident)))`).Scan(&stamp)
+	if err != nil {
+		return "", fmt.Errorf("look for changes to the replica identities: %w", err)
+	}
+	return stamp, nil
 }
 
 // IdentitySQL adds columns to the replica identity of the table, or of one of its partitions. It chooses FULL wherever that is safe.

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"errors"
 
 	"github.com/walrelay/walrelay/pkg/change"
 	"github.com/walrelay/walrelay/pkg/internal/state"
@@ -12,6 +13,7 @@ import (
 	"github.com/walrelay/walrelay/pkg/relay/internal/schema"
 	"github.com/walrelay/walrelay/pkg/relay/internal/source"
 	"github.com/walrelay/walrelay/pkg/relay/internal/tables"
+	"github.com/walrelay/walrelay/pkg/sinks"
 )
 
 // acquire takes the source, which is the lock between relays, and then a term,
@@ -105,8 +107,12 @@ func (e *Engine) checkRules(ctx context.Context, view source.View) error {
 	if err := e.pipeline.RequireJoins(ctx, history); err != nil {
 		return err
 	}
-	if err := e.pipeline.RequireOldValues(ctx, view, history); err != nil {
+	problems, err := e.pipeline.CheckOldValues(ctx, view, history)
+	if err != nil {
 		return err
+	}
+	if len(problems) > 0 {
+		return sinks.Fatal(errors.Join(problems...))
 	}
 	e.indexes = indexes
 	return nil

@@ -84,6 +84,7 @@ func (s *session) newShift(life lifetime, w *worker, queue *feed.Queue) lane.Shi
 		shift.DeadLetters = parking{session: s, worker: w, shaper: destination.Router.NewShaper(s.watcher)}
 	}
 	if destination.Router.CountsTransactions() {
+		shift.Wants = destination.Router.NewUncountedShaper(s.watcher).Sift
 		shift.Sift = destination.Router.NewShaper(s.watcher).Sift
 	}
 	database := s.watcher.Database(s.leader.Identity().PublicationNames())

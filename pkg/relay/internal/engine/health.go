@@ -42,7 +42,7 @@ func (e *Engine) sinkHealth(w *worker) health.Sink {
 func (s *session) describe(snapshot *health.Snapshot) {
 	s.describeSource(snapshot)
 	s.describeCopies(snapshot)
-	for _, failure := range []error{s.saving.Failure(), s.checking.Failure()} {
+	for _, failure := range []error{s.saving.Failure(), s.checking.Failure(), s.identities.Failure()} {
 		if failure != nil {
 			snapshot.Failures = append(snapshot.Failures, failure)
 		}

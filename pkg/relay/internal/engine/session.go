@@ -44,8 +44,8 @@ type session struct {
 	chunks  *chunkTracker
 
 	pulse pulse
-	// These are the outcomes of the last checkpoint, and of the last check of the tables.
-	saving, checking chore.Outcome
+	// These are the outcomes of the last checkpoint, and of the last checks of the tables and their replica identities.
+	saving, checking, identities chore.Outcome
 }
 
 // lifetime holds a running session's two contexts. Lanes outlast the stream, because
@@ -123,6 +123,7 @@ func (s *session) chores() []func(context.Context) error {
 		s.awaitPause,
 		s.pollSource,
 		s.watchTables,
+		s.watchIdentities,
 		s.saveVerdicts,
 		s.sweep,
 		s.countDeadLetters,

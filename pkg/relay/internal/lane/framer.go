@@ -71,9 +71,10 @@ func (f *framer) frame(dst, in []sinks.Message, through change.Position) (ready 
 	return dst[:len(dst)-1], change.Position{Commit: last.Position.Commit, Ordinal: last.Position.Ordinal - 1}
 }
 
-// preview frames events that are still queued, and leaves the framer as it is.
-func (f *framer) preview(queued []sinks.Message, through change.Position) []sinks.Message {
+// preview frames events that are still queued, with a sift that counts nothing, and leaves the framer as it is.
+func (f *framer) preview(sift func(*sinks.Message) bool, queued []sinks.Message, through change.Position) []sinks.Message {
 	ahead := *f
+	ahead.sift = sift
 	ready, _ := ahead.frame(nil, queued, through)
 	return ready
 }

@@ -46,7 +46,7 @@ func TestPlacesDoNotDependOnWhereBatchesEnd(t *testing.T) {
 		var got []string
 		var passed change.Position
 		take := func(batch []sinks.Message, through change.Position) {
-			previewed := f.preview(batch, through)
+			previewed := f.preview(isWanted, batch, through)
 			ready, cursor := f.frame(nil, batch, through)
 			datatest.Prints(t, "the preview", len(previewed), fmt.Sprint(len(ready)))
 			for _, m := range ready {

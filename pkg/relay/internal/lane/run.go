@@ -24,9 +24,10 @@ type Shaper interface {
 type Shift struct {
 	Queue     *feed.Queue
 	NewShaper func() Shaper
-	// Sift is set if events are to have their places in their transactions. It reports whether the sink gets an event.
-	Sift  func(*sinks.Message) bool
-	Fence deliver.Fence
+	// Wants and Sift are set if events are to have their places in their transactions.
+	// Both report whether the sink gets an event, and Sift also counts one that is filtered out.
+	Wants, Sift func(*sinks.Message) bool
+	Fence       deliver.Fence
 	// DeadLetters is nil if events are not to be parked.
 	DeadLetters DeadLetters
 	Indexes     []sinks.Index
@@ -211,7 +212,7 @@ func (r *run) queued() []sinks.Message {
 	if r.framer == nil {
 		return waiting
 	}
-	return r.framer.preview(waiting, through)
+	return r.framer.preview(r.shift.Wants, waiting, through)
 }
 
 // send shapes messages and delivers the result, a part at a time.

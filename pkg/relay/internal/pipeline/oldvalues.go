@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,7 +13,6 @@ import (
 	"github.com/walrelay/walrelay/pkg/relay/internal/route"
 	"github.com/walrelay/walrelay/pkg/relay/internal/source"
 	"github.com/walrelay/walrelay/pkg/relay/internal/tables"
-	"github.com/walrelay/walrelay/pkg/sinks"
 )
 
 // IdentityNeed is a table whose replica identity lacks old values that some sink's rules go by.
@@ -20,20 +20,14 @@ type IdentityNeed struct {
 	Table change.TableName
 	// Problem goes on from the table's name.
 	Problem string
-	// SQL mends it. It is "" if no replica identity would be both enough and safe.
-	SQL string
-	// Essential is set if the relay must not start.
-	Essential bool
+	// SQL mends it. Where no replica identity would be both enough and safe, there is Advice instead.
+	SQL, Advice string
+	// Essential is set if the relay must not start, and Partial if the rules work for most updates.
+	Essential, Partial bool
 }
 
-// Remedy is the SQL, or else advice.
-func (n IdentityNeed) Remedy() string {
-	if n.SQL != "" {
-		return n.SQL
-	}
-	return `REPLICA IDENTITY FULL would make its updates fail, on account of a generated column or a publication's list of columns, ` +
-		`so name the columns that matter, as in changed("status"), and read their old values only behind that test`
-}
+// Remedy is the SQL, or else the advice.
+func (n IdentityNeed) Remedy() string { return cmp.Or(n.SQL, n.Advice) }
 
 func (n IdentityNeed) Error() string {
 	return fmt.Sprintf("table %s %s: %s", n.Table, n.Problem, n.Remedy())
@@ -73,9 +67,11 @@ func (p *Pipeline) IdentityNeeds(
 		if err != nil {
 			return nil, err
 		}
-		if need := p.identityNeed(table, history.Lineage(table.Table)); need != nil {
+		lineage := history.Lineage(table.Table)
+		if need := p.identityNeed(table, lineage); need != nil {
 			needs = append(needs, *need)
 		}
+		needs = append(needs, p.partitionNeeds(table, lineage)...)
 	}
 	return needs, nil
 }
@@ -85,8 +81,8 @@ func (p *Pipeline) identityNeed(table *catalog.Related, lineage route.Lineage) *
 	var total route.Lack
 	var statements []string
 	for _, identity := range table.Identities {
-		// Triggers send the whole old row of a table that has no identity.
-		if identity.Full || len(identity.Columns) == 0 && p.hasTriggers {
+		// Triggers go by a partition's root, and send the whole old row of a table that has no identity.
+		if identity.Full || p.hasTriggers && (identity.IsPartition || len(identity.Columns) == 0) {
 			continue
 		}
 		var lack route.Lack
@@ -101,37 +97,54 @@ func (p *Pipeline) identityNeed(table *catalog.Related, lineage route.Lineage) *
 	if len(total.Rules) == 0 {
 		return nil
 	}
-	if total.NeedsFull && table.FullIdentityHarms {
-		statements = nil
-	}
-	return &IdentityNeed{
+	need := &IdentityNeed{
 		Table:     table.TableName,
 		Problem:   "has a replica identity that lacks the old values for " + strings.Join(total.Rules, " and "),
-		SQL:       strings.Join(statements, " "),
 		Essential: total.Essential,
 	}
+	if total.NeedsFull && table.FullIdentityHarms {
+		need.Advice = "REPLICA IDENTITY FULL would make its updates fail, on account of a generated column or a publication's " +
+			`list of columns, so name the columns that matter, as in changed("status"), and read their old values only behind that test`
+		return need
+	}
+	need.SQL = strings.Join(statements, " ")
+	return need
 }
 
-// RequireOldValues returns a fatal error if some rules cannot work for lack of old values, and logs those that work only in part.
-func (p *Pipeline) RequireOldValues(ctx context.Context, view source.View, history *tables.Watcher) error {
+// partitionNeeds finds the filters that ask whether a partition key changed. A row that moves to another partition has no UPDATE.
+func (p *Pipeline) partitionNeeds(table *catalog.Related, lineage route.Lineage) (needs []IdentityNeed) {
+	var key []string
+	for _, identity := range table.Identities {
+		key = union(key, identity.PartitionKey)
+	}
+	for _, d := range p.Destinations {
+		for _, column := range d.Router.AskedIfChanged(table.Table, lineage, key) {
+			needs = append(needs, IdentityNeed{
+				Table:   table.TableName,
+				Problem: fmt.Sprintf("is partitioned by %q, so changed(%[1]q) in sink %s misses a row that moves to another partition", column, d.Name),
+				Advice:  "such a row arrives as a DELETE and an INSERT, so let the rules take inserts too",
+				Partial: true,
+			})
+		}
+	}
+	return needs
+}
+
+// CheckOldValues returns the problems of the rules that cannot work for lack of old values, and logs those that work only in part.
+func (p *Pipeline) CheckOldValues(ctx context.Context, view source.View, history *tables.Watcher) (problems []error, _ error) {
 	publications, err := p.Source.Publications(ctx, view)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	needs, err := p.IdentityNeeds(ctx, history, publications)
-	if err != nil {
-		return err
-	}
-	var problems []error
 	for _, need := range needs {
 		if need.Essential {
 			problems = append(problems, need)
 			continue
 		}
-		p.Log.Warn("this table "+need.Problem, "table", need.Table.String(), "fix", need.Remedy())
+		if _, logged := p.loggedNeeds.LoadOrStore(need, true); !logged {
+			p.Log.Warn("this table "+need.Problem, "table", need.Table.String(), "fix", need.Remedy())
+		}
 	}
-	if len(problems) > 0 {
-		return sinks.Fatal(errors.Join(problems...))
-	}
-	return nil
+	return problems, err
 }

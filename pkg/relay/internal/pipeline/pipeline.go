@@ -7,6 +7,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -72,6 +73,8 @@ type Pipeline struct {
 	publication   string
 	// publishAll allows a publication FOR ALL TABLES.
 	publishAll bool
+	// loggedNeeds has each IdentityNeed that has been logged.
+	loggedNeeds *sync.Map
 }
 
 // New builds a pipeline. It does not connect.
@@ -85,6 +88,7 @@ func New(config Config) (_ *Pipeline, err error) {
 		Log:            config.Log,
 		Metrics:        metrics.New(),
 		storeInSource:  config.StateDatabaseURL == config.DatabaseURL,
+		loggedNeeds:    &sync.Map{},
 		hasTriggers:    config.Source.Kind == source.Trigger,
 		publication:    config.Source.Publication,
 	}

@@ -81,6 +81,9 @@ func nearestName(name string, candidates []string) string {
 
 // explainFilter adds the remedies to the missing column of a filter or a computed field.
 func (f fitting) explainFilter(missing *transform.MissingColumnError) error {
+	if missing.IsChange() {
+		return fmt.Errorf("%w: %s", missing, advise(missing.Column, f))
+	}
 	return fmt.Errorf("%w: %s (to let events lack it, test %s first)", missing, advise(missing.Column, f), missing.Guard())
 }
 

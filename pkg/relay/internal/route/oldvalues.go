@@ -61,3 +61,11 @@ func (r *Router) LackedOldValues(table *change.Table, lineage Lineage, identity 
 	}
 	return lack
 }
+
+// AskedIfChanged returns those of the columns that a table's filters name in changed().
+func (r *Router) AskedIfChanged(table *change.Table, lineage Lineage, columns []string) []string {
+	p := r.compile(table, lineage)
+	return slices.DeleteFunc(slices.Clone(columns), func(column string) bool {
+		return column == "" || !p.usable() || !p.pipeline.AsksIfChanged(column) // An expression in a key has no name.
+	})
+}

@@ -168,7 +168,7 @@ func (r *Router) compileSteps(table *change.Table, lineage Lineage, steps []*tra
 	if r.hasRecords() && p.keepsKeysDistinct(pipeline.Table) {
 		p.appendKey = newKeyEncoder(pipeline.Table)
 	}
-	for _, op := range everyOp {
+	for _, op := range transform.EveryOp {
 		p.verdicts[op] = pipeline.Verdict(op)
 	}
 	return p

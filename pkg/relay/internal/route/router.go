@@ -183,6 +183,9 @@ func (p *ruleParser) step(where string, t rules.Transform) *transform.Step {
 	if err != nil {
 		p.note(where, err)
 	}
+	for _, text := range step.StrangeOperations() {
+		p.config.Log.Warn(fmt.Sprintf("a filter compares op with %q, which it never is: use one of %s", text, transform.EveryOp), "in", where)
+	}
 	if p.config.Sink.Naming.Layout != sinks.Events {
 		p.checkRowFilter(where, step)
 	}

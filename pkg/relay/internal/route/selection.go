@@ -14,8 +14,6 @@ import (
 	"github.com/walrelay/walrelay/pkg/sinks"
 )
 
-var everyOp = []change.Op{change.Insert, change.Update, change.Delete, change.Truncate, change.Read}
-
 // selection says which of a table's events a sink wants, apart from its filters. A zero field leaves the choice to a less exact entry.
 type selection struct {
 	// operations is a filter on op, so that all that follows from a filter which ignores an operation holds for it too.
@@ -29,18 +27,18 @@ func (s selection) over(other selection) selection {
 
 func (p *ruleParser) selection(where string, operations []change.Op, updates rules.Updates) selection {
 	if !slices.Contains([]rules.Updates{"", rules.AllUpdates, rules.ChangedUpdates}, updates) {
-		p.note(where, fmt.Errorf("Updates is %q: use all or changed", updates))
+		p.note(where, fmt.Errorf("its Updates is %q: use all or changed", updates))
 	}
 	if operations == nil {
 		return selection{updates: updates}
 	}
 	if len(operations) == 0 {
-		p.note(where, errors.New("Operations is empty: list those to send, or leave it nil for all"))
+		p.note(where, errors.New("its Operations is empty: list those to send, or leave it nil for all"))
 	}
 	var names []string
 	for _, op := range operations {
-		if !slices.Contains(everyOp, op) {
-			p.note(where, fmt.Errorf("Operations has %q: use %s", op, everyOp))
+		if !slices.Contains(transform.EveryOp, op) {
+			p.note(where, fmt.Errorf("its Operations has %q: use %s", op, transform.EveryOp))
 		}
 		names = append(names, strconv.Quote(string(op)))
 	}

@@ -2,6 +2,8 @@ package route
 
 import (
 	"fmt"
+	"log/slog"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -65,11 +67,34 @@ func TestFiltersTellWhatAnUpdateChanged(t *testing.T) {
 		{`null != old && old.email == "a"`, change.Insert, "", "1 a x", "dropped"},
 		{`new == null`, change.Delete, "1 a x", "", "sent"},
 		{`new != null && new.email == "a"`, change.Delete, "1 a x", "", "dropped"},
+		{`old != null && old.email != "b" && new.email == "b"`, change.Delete, "1 a x", "", "dropped"},
+		{`(old == null || changed("email")) && new.email == "b"`, change.Truncate, "", "", "dropped"},
+		{`old.email != "b" && new.email == "b"`, change.Delete, "1 a x", "", "sent"},
 		{`new.email == null`, change.Insert, "", "1 <null> x", "sent"},
 	} {
 		got := outcome(t, eventSink{}, filtering(c.filter), usersEvent(c.op, c.old, c.row))
 		datatest.Prints(t, fmt.Sprint(c), got, c.want)
 	}
+}
+
+func TestAnUpdateWithoutAnOldRowChangedNothingOfAnIdentityIndex(t *testing.T) {
+	for identity, want := range map[string]string{"i": "dropped", "f": "parked", "": "parked"} {
+		table := datatest.Table(1, "users", "id", "email")
+		table.Columns[1].Identity = true
+		table.ReplicaIdentity = identity
+		m := usersEvent(change.Update, "", "1 a")
+		m.Table = table
+		datatest.Prints(t, "identity "+identity, outcome(t, eventSink{}, filtering(`changed("email")`), m), want)
+	}
+}
+
+func TestAnOperationInLowerCaseGetsAWarning(t *testing.T) {
+	var log strings.Builder
+	config := configFor(t, eventSink{}, filtering(`op in ["INSERT", "delete"] || "update" == op || new.email == "x"`))
+	config.Log = slog.New(slog.NewTextHandler(&log, nil))
+	_, err := New(config)
+	datatest.Check(t, err)
+	datatest.Prints(t, "the warnings", regexp.MustCompile(`with \S+,`).FindAllString(log.String(), -1), `[with \"delete\", with \"update\",]`)
 }
 
 func TestAMaskHidesNoChange(t *testing.T) {
@@ -127,6 +152,7 @@ func TestLackedOldValuesAreThoseThatAnEventCanReach(t *testing.T) {
 		`changed("email")`:                         `{[changed("email") in sink sink] [email] false true}`,
 		`changed()`:                                `{[changed() in sink sink] [] true true}`,
 		`old == null || old.email != "a"`:          `{[old.email in sink sink] [email] false true}`,
+		`new == null && old.email != "a"`:          `{[old.email in sink sink] [email] false true}`,
 		`has(old.email) && old.email != "a"`:       `{[old.email in sink sink] [email] false false}`,
 		`old.id != new.id`:                         `{[old.id in sink sink] [id] true false}`,
 		`changed("id") && old.id == "1"`:           `{[] [] false false}`,

@@ -33,9 +33,9 @@ func ParseContext(text []byte) *change.Context {
 
 // These are the forms that W3C Trace Context gives its headers. A later version may add fields to a traceparent.
 var (
-	traceParent      = regexp.MustCompile(`^[0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}(-[!-~]{0,200})?$`)
+	traceParent      = regexp.MustCompile(`^[0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}(-[0-9a-z-]+)?$`)
 	forbiddenParents = regexp.MustCompile(`^ff|^..-0{32}|^.{35}-0{16}|^00.{54}`)
-	traceState       = regexp.MustCompile(`^[ -~]{1,512}$`)
+	traceState       = regexp.MustCompile(`^[ -~]+$`)
 )
 
 func traceIn(context []byte) (parent, state string) {
@@ -44,7 +44,8 @@ func traceIn(context []byte) (parent, state string) {
 	if !traceParent.MatchString(fields.TraceParent) || forbiddenParents.MatchString(fields.TraceParent) {
 		return "", ""
 	}
-	if !traceState.MatchString(fields.TraceState) {
+	const longestState = 512
+	if len(fields.TraceState) > longestState || !traceState.MatchString(fields.TraceState) {
 		return fields.TraceParent, ""
 	}
 	return fields.TraceParent, fields.TraceState

@@ -33,7 +33,10 @@ func newComparer(table *change.Table, joined int) comparer {
 	columns := table.Columns[:len(table.Columns)-joined]
 	// Under REPLICA IDENTITY FULL every update has an old row. One that has none was written
 	// under another identity, or to a partition that has another, so only its key is sure.
-	isFull := !slices.ContainsFunc(columns, func(c change.Column) bool { return !c.Identity })
+	isFull := table.ReplicaIdentity == "f"
+	if table.ReplicaIdentity == "" {
+		isFull = !slices.ContainsFunc(columns, func(c change.Column) bool { return !c.Identity })
+	}
 	c := comparer{implied: make([]bool, len(columns))}
 	for i, column := range columns {
 		c.implied[i] = column.Identity && (!isFull || slices.Contains(table.Key, i))

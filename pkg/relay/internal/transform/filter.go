@@ -16,6 +16,8 @@ type Filter struct {
 	expression *expression
 	// partial is the same expression, compiled so that variables can be left unknown.
 	partial cel.Program
+	// isAboutTransitions is set if it picks out changes, where any other filter may be meant to pick out rows.
+	isAboutTransitions bool
 }
 
 // CompileFilter checks an expression's syntax and types.
@@ -39,7 +41,7 @@ func CompileFilter(source string) (*Filter, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Filter{expression: compiled, partial: partial}, nil
+	return &Filter{expression: compiled, partial: partial, isAboutTransitions: compiled.isAboutTransitions()}, nil
 }
 
 // Verdict is what a filter says of an operation before seeing any row.
@@ -57,12 +59,14 @@ type boundFilter struct {
 	expression *expression
 	partial    cel.Program
 	scope      *scope
+
+	isAboutTransitions bool
 }
 
 func (f *Filter) bind(table *change.Table, changed *changedColumns) *boundFilter {
 	scope := newScope(table)
 	scope.changed = changed
-	return &boundFilter{expression: f.expression, partial: f.partial, scope: scope}
+	return &boundFilter{expression: f.expression, partial: f.partial, scope: scope, isAboutTransitions: f.isAboutTransitions}
 }
 
 func (b *boundFilter) verdict(op change.Op) Verdict {
@@ -109,7 +113,9 @@ func (b *boundFilter) keeps(event *change.Event) (bool, error) {
 	case err == nil:
 		return false, fmt.Errorf("the filter gave %s, not true or false", result.Type().TypeName())
 	case event.New == nil && types.IsUnknown(b.withUnknown("new")):
-		return true, nil // The filter failed only because a DELETE or a TRUNCATE has no new row.
+		// The filter failed only because a DELETE or a TRUNCATE has no new row. Whoever follows
+		// some rows must hear that they are gone, but such an event is not the transition that was asked for.
+		return !b.isAboutTransitions, nil
 	default:
 		return false, b.withoutValues(err)
 	}
@@ -138,10 +144,15 @@ func (b *boundFilter) withoutValues(err error) error {
 	if unknown, ok := errors.AsType[*unknownChangeError](err); ok {
 		return unknown
 	}
-	if key, ok := missingKey(err); ok {
-		if explained := b.explainAbsent(key); explained != nil {
-			return explained
-		}
+	key, isMissing := missingKey(err)
+	if explained := b.explainAbsent(key); isMissing && explained != nil {
+		return explained
+	}
+	if b.expression.usesVariable("context") && failureKind(err) == "" {
+		return errors.New("the filter failed on a null, which is what a key that the context lacks reads as: " +
+			"write context.skip != true rather than !context.skip, and has(context.user) && before context.user.id")
+	}
+	if isMissing {
 		return errors.New("the filter failed on this row (no such key in a column's value): test for it first, as in has(new.data.key)")
 	}
 	if kind := failureKind(err); kind != "" {

@@ -116,14 +116,14 @@ func (e *expression) usesVariable(names ...string) bool {
 	return false
 }
 
-// comparesOldWithNull reports whether the expression was written with old == null or old != null.
-func (e *expression) comparesOldWithNull() bool {
+// isAboutTransitions reports whether the expression has changed(), or compares old or new with null.
+func (e *expression) isAboutTransitions() bool {
 	for _, macro := range e.tree.SourceInfo().MacroCalls() {
 		call := macro.AsCall()
 		isComparison := call.FunctionName() == operators.Equals || call.FunctionName() == operators.NotEquals
-		if isComparison && comparedWithNull(call.Args()) == "old" {
+		if isComparison && isRow(comparedWithNull(call.Args())) {
 			return true
 		}
 	}
-	return false
+	return e.usesVariable(changedVariable)
 }

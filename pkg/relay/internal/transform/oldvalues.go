@@ -12,7 +12,7 @@ import (
 // OldRead is a place where a filter needs an old value.
 type OldRead struct {
 	Read
-	// Essential is set if the filter compares rows with changed() or old == null. Without the value, it would only ever be wrong.
+	// Essential is set if the filter is about transitions, which it cannot see without the value.
 	// Other filters that read old may be content with the events that have it.
 	Essential bool
 	// NeedsFull is set if it would not do to add the column to the replica identity.
@@ -25,8 +25,7 @@ func (p *Pipeline) LackedOldValues(identity []string) (lacked []OldRead) {
 		if s.filter == nil {
 			continue
 		}
-		e := s.filter.expression
-		essential := e.usesVariable(changedVariable) || e.comparesOldWithNull()
+		essential := s.filter.isAboutTransitions
 		for _, read := range p.oldReads(s.filter) {
 			if p.lacksOld(s.filter, read, identity) {
 				lacked = append(lacked, OldRead{Read: read, Essential: essential, NeedsFull: read.isAnyChange()})

@@ -7,8 +7,6 @@ import (
 	"github.com/google/cel-go/common/ast"
 	"github.com/google/cel-go/common/operators"
 	"github.com/google/cel-go/common/types"
-
-	"github.com/walrelay/walrelay/pkg/change"
 )
 
 // Read is a place where an expression takes a column's value, as new.name, old["name"] and changed("name") do.
@@ -21,22 +19,20 @@ func (r Read) String() string {
 	switch {
 	case r.isAnyChange():
 		return "changed()"
-	case r.Row == changedVariable:
+	case r.IsChange():
 		return fmt.Sprintf("changed(%q)", r.Column)
 	default:
 		return r.Row + "." + r.Column
 	}
 }
 
+// IsChange reports whether the read is a call of changed().
+func (r Read) IsChange() bool { return r.Row == changedVariable }
+
 func (r Read) isAnyChange() bool { return r == Read{Row: changedVariable, Column: anyColumn} }
 
 // Guard is the test that keeps the read from failing.
-func (r Read) Guard() string {
-	if r.Row == changedVariable {
-		return fmt.Sprintf("%q in new", r.Column)
-	}
-	return fmt.Sprintf("%q in %s", r.Column, r.Row)
-}
+func (r Read) Guard() string { return fmt.Sprintf("%q in %s", r.Column, r.Row) }
 
 // MissingColumnError means that an expression reads a column that the table lacks, which is the rules' fault and no event's.
 type MissingColumnError struct {
@@ -70,7 +66,7 @@ func asRead(e ast.Expr) (read Read, ok bool) {
 		}
 		read = Read{Row: args[0].AsIdent(), Column: string(name)}
 	}
-	return read, isRow(read.Row) || read.Row == changedVariable
+	return read, isRow(read.Row) || read.IsChange()
 }
 
 // operandsOf returns the parts of an expression. It leaves out the body of a macro whose variable hides a row.
@@ -126,7 +122,7 @@ func (e *expression) missingColumns(s *scope) (missing []*MissingColumnError) {
 		return nil
 	}
 	search := newReadSearch(e, s, s.hasColumn)
-	for _, op := range []change.Op{change.Insert, change.Update, change.Delete, change.Truncate, change.Read} {
+	for _, op := range EveryOp {
 		search.follow(op)
 	}
 	for _, reached := range search.reached {

@@ -1,0 +1,34 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/walrelay/walrelay/pkg/relay/internal/chore"
+)
+
+// watchIdentities fails readiness while a table lacks old values that the rules need.
+// A new table or partition starts with the default replica identity, whatever its parent has.
+func (s *session) watchIdentities(ctx context.Context) error {
+	if !s.pipeline.Destinations.UseOldValues() {
+		<-ctx.Done()
+		return ctx.Err()
+	}
+	var checked string
+	// The other chores report the source's outages.
+	return chore.Paced(ctx, func() {
+		stamp, err := s.view.Catalog.IdentityStamp(ctx)
+		// A table is checked only once the watcher has come across it, which may be a moment after the catalog has changed.
+		stamp += fmt.Sprint(" ", len(s.watcher.Names()))
+		if err != nil || stamp == checked {
+			return
+		}
+		problems, err := s.pipeline.CheckOldValues(ctx, s.view, s.watcher)
+		if err != nil {
+			return
+		}
+		checked = stamp
+		s.identities.Record(s.log, "comparing rows with their old values", errors.Join(problems...))
+	})
+}
