@@ -85,7 +85,7 @@ func (s *Sink) renewAfter(ctx context.Context, used *instance, failure error) er
 
 // mayBeCredentials is true of nearly any failure, because each kind of server refuses a login in its own way.
 func mayBeCredentials(failure error) bool {
-	if failure == nil || sinks.FaultOf(failure) == sinks.FaultFatal {
+	if failure == nil || sinks.IsDeferred(failure) || sinks.FaultOf(failure) == sinks.FaultFatal {
 		return false
 	}
 	return !errors.Is(failure, errRenewed) && !errors.Is(failure, sinks.ErrFenced) && !errors.Is(failure, sinks.ErrOtherHistory)

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/walrelay/walrelay/pkg/change"
-	"github.com/walrelay/walrelay/pkg/relay/internal/deliver"
 	"github.com/walrelay/walrelay/pkg/sinks"
 )
 
@@ -179,8 +178,4 @@ func (r *run) acknowledge(ctx context.Context, d *delivery, n int) {
 		r.recoveredAt = time.Now()
 		r.acquitAll()
 	}
-}
-
-func (r *run) write(ctx context.Context, messages []sinks.Message) (taken int, err error) {
-	return r.lane.Sink.Deliver(ctx, deliver.Request{Messages: messages, Fence: r.shift.Fence})
 }

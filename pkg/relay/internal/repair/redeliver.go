@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/walrelay/walrelay/pkg/change"
+	"github.com/walrelay/walrelay/pkg/internal/pause"
 	store "github.com/walrelay/walrelay/pkg/internal/state"
 	"github.com/walrelay/walrelay/pkg/relay/backfill"
 	"github.com/walrelay/walrelay/pkg/relay/internal/chunk"
@@ -86,23 +87,42 @@ func isOutage(entry state.DeadLetter, failure error) bool {
 }
 
 func (r *Repairer) resend(ctx context.Context, d *pipeline.Destination, entry state.DeadLetter, history *tables.Watcher) error {
-	ctx, cancel := context.WithTimeout(ctx, r.pipeline.AttemptTimeout)
+	preparing, cancel := context.WithTimeout(ctx, r.pipeline.AttemptTimeout)
 	defer cancel()
-	messages, err := d.Revive(ctx, entry, history)
+	messages, err := d.Revive(preparing, entry, history)
 	if len(messages) == 0 {
 		return err
 	}
 
-	arrived, err := r.hasArrived(ctx, d, entry, messages[0].Position)
+	arrived, err := r.hasArrived(preparing, d, entry, messages[0].Position)
 	if err != nil {
 		return sinks.Unavailable(err)
 	}
 	if !arrived {
-		if err := d.Sink.DeliverAll(ctx, deliver.Request{Messages: messages, AwaitSettlement: true}); err != nil {
+		if err := r.deliverAll(ctx, d, messages); err != nil {
 			return err
 		}
 	}
-	d.ClearOutbox(ctx, history.Catalog, messages)
+	clearing, cancel := context.WithTimeout(ctx, r.pipeline.AttemptTimeout)
+	defer cancel()
+	d.ClearOutbox(clearing, history.Catalog, messages)
+	return nil
+}
+
+// deliverAll gives each attempt a deadline of its own, so that the waits of a sink that defers its messages count against none.
+func (r *Repairer) deliverAll(ctx context.Context, d *pipeline.Destination, messages []sinks.Message) error {
+	for len(messages) > 0 {
+		attempt, cancel := context.WithTimeout(ctx, r.pipeline.AttemptTimeout)
+		taken, err := d.Sink.Deliver(attempt, deliver.Request{Messages: messages, AwaitSettlement: true})
+		cancel()
+		if sinks.IsDeferred(err) {
+			err = pause.For(ctx, sinks.WaitOf(err))
+		}
+		if err != nil {
+			return err
+		}
+		messages = messages[taken:]
+	}
 	return nil
 }
 
