@@ -41,6 +41,8 @@ type Config struct {
 	Brokers []string
 	// Prefix starts the name of every topic and of the transactional id. The default is "cdc".
 	Prefix string
+	// ContentType, if set, is the header content-type of each record but a tombstone.
+	ContentType string
 
 	// RequireTopics keeps the sink from creating the topics that are missing.
 	RequireTopics bool

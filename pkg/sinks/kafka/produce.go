@@ -12,6 +12,7 @@ import (
 
 	"github.com/walrelay/walrelay/pkg/change"
 	"github.com/walrelay/walrelay/pkg/sinks"
+	"github.com/walrelay/walrelay/pkg/sinks/internal/tracing"
 )
 
 // producer is the client that holds a transactional id.
@@ -78,7 +79,7 @@ func (s *Sink) Write(ctx context.Context, messages []sinks.Message) (int, error)
 		if err := s.ensureTopics(ctx, part); err != nil {
 			return err
 		}
-		records := recordsOf(part)
+		records := s.recordsOf(part)
 		if position != nil {
 			records = append(records, s.cursorRecord(*position))
 		}
@@ -89,15 +90,21 @@ func (s *Sink) Write(ctx context.Context, messages []sinks.Message) (int, error)
 // truncateKey lets a compacted topic take a TRUNCATE, and is no row's key.
 var truncateKey = []byte("{}")
 
-func recordsOf(messages []sinks.Message) []*kgo.Record {
+func (s *Sink) recordsOf(messages []sinks.Message) []*kgo.Record {
 	records := make([]*kgo.Record, 0, len(messages)+1)
 	values := make([]kgo.Record, len(messages))
+	contentType := kgo.RecordHeader{Key: "content-type", Value: []byte(s.config.ContentType)}
 	for i := range messages {
 		m, record := &messages[i], &values[i]
 		record.Topic = m.Key
 		record.Value = m.Payload
 		if m.Op == change.Truncate {
 			record.Key = truncateKey
+		}
+		headers := headersOf(m)
+		record.Headers = headers
+		if s.config.ContentType != "" {
+			record.Headers = append(slices.Clip(headers), contentType)
 		}
 		records = append(records, record)
 		if m.Record == nil {
@@ -107,14 +114,28 @@ func recordsOf(messages []sinks.Message) []*kgo.Record {
 		if m.Record.Key != nil {
 			record.Key = m.Record.Key
 		}
-		for _, header := range m.Record.Headers {
-			record.Headers = append(record.Headers, kgo.RecordHeader{Key: header.Name, Value: header.Value})
-		}
 		if m.Record.Gone != nil {
-			records = append(records, &kgo.Record{Topic: m.Key, Key: m.Record.Gone, Headers: record.Headers})
+			records = append(records, &kgo.Record{Topic: m.Key, Key: m.Record.Gone, Headers: headers})
 		}
 	}
 	return records
+}
+
+// headersOf returns the headers that a message shares with its tombstone.
+func headersOf(m *sinks.Message) (headers []kgo.RecordHeader) {
+	if m.Record != nil {
+		for _, header := range m.Record.Headers {
+			headers = append(headers, kgo.RecordHeader{Key: header.Name, Value: header.Value})
+		}
+	}
+	parent, state := tracing.Of(m)
+	if parent != "" {
+		headers = append(headers, kgo.RecordHeader{Key: tracing.ParentHeader, Value: []byte(parent)})
+	}
+	if state != "" {
+		headers = append(headers, kgo.RecordHeader{Key: tracing.StateHeader, Value: []byte(state)})
+	}
+	return headers
 }
 
 // transact commits the records together. After a rejection the producer can go on. After any other failure it is gone.

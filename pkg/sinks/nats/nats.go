@@ -30,6 +30,8 @@ type Config struct {
 	Pipeline string
 	// Prefix starts every subject. The default is "cdc".
 	Prefix string
+	// ContentType, if set, is each message's Content-Type header.
+	ContentType string
 	// Core publishes without JetStream: unacknowledged, and lost if nobody listens.
 	Core bool
 	// Stream, by default "GTC", is created for <prefix>.> if it is missing, unless

@@ -13,6 +13,7 @@ import (
 	"github.com/walrelay/walrelay/pkg/internal/roworder"
 	"github.com/walrelay/walrelay/pkg/sinks"
 	"github.com/walrelay/walrelay/pkg/sinks/internal/batch"
+	"github.com/walrelay/walrelay/pkg/sinks/internal/tracing"
 )
 
 // window is the most messages in one Write, which is well below what makes a
@@ -103,8 +104,11 @@ func (s *Sink) writeChain(ctx context.Context, messages []sinks.Message) (int, e
 // fill makes msg carry messages[i]. The msg is either new, or has just carried messages[i-1].
 func (s *Sink) fill(msg *nats.Msg, messages []sinks.Message, i int, chained bool) error {
 	if msg.Header == nil || messages[i].Record != nil {
-		msg.Header = headerOf(messages[i].Record)
+		msg.Header = s.headerOf(messages[i].Record)
 	}
+	parent, state := tracing.Of(&messages[i])
+	setOrRemove(msg.Header, tracing.ParentHeader, parent)
+	setOrRemove(msg.Header, tracing.StateHeader, state)
 	if chained && i > 0 {
 		previous := msg.Header[jetstream.MsgIDHeader]
 		if previous == nil {
@@ -117,9 +121,21 @@ func (s *Sink) fill(msg *nats.Msg, messages []sinks.Message, i int, chained bool
 	return checkSubject(messages, i)
 }
 
+// setOrRemove removes a header that has no value, or a message would carry that of the one before it.
+func setOrRemove(header nats.Header, name, value string) {
+	if value == "" {
+		header.Del(name)
+		return
+	}
+	header.Set(name, value)
+}
+
 // headerOf returns a new header. The record may be nil.
-func headerOf(record *sinks.Record) nats.Header {
+func (s *Sink) headerOf(record *sinks.Record) nats.Header {
 	header := nats.Header{}
+	if s.config.ContentType != "" {
+		header.Set("Content-Type", s.config.ContentType)
+	}
 	if record == nil {
 		return header
 	}
