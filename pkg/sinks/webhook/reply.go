@@ -30,6 +30,9 @@ func newRedactor(config Config) *strings.Replacer {
 	query, _ := url.QueryUnescape(target.RawQuery) // The raw form is hidden in any case.
 	basicAuth := base64.StdEncoding.EncodeToString([]byte(login))
 	secrets := []string{config.Authorization, target.RequestURI(), target.Path, query, login, basicAuth}
+	for _, value := range config.Headers {
+		secrets = append(secrets, strings.TrimSpace(value)) // That is how it is sent.
+	}
 
 	isPunctuation := func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) }
 	var hidden []string

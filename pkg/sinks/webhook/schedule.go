@@ -8,7 +8,7 @@ import (
 	"github.com/walrelay/walrelay/pkg/sinks/internal/batch"
 )
 
-// schedule says which of a batch's events may be posted now. It knows an event by its index in the batch.
+// schedule says which of a Write's events may be posted now. It knows an event by its index in the Write.
 type schedule struct {
 	// ready lists, in order, the events that wait for no other.
 	ready []int
@@ -16,11 +16,17 @@ type schedule struct {
 	waitingFor []int
 	// followers lists, for each event, the later ones that wait for it.
 	followers [][]int
+	// finished says which events the receiver has.
+	finished []bool
 }
 
 // newSchedule keeps each row's events in order. Serial posts are in order anyway, so then every event is ready.
 func newSchedule(messages []sinks.Message, parallel bool) *schedule {
-	s := &schedule{waitingFor: make([]int, len(messages)), followers: make([][]int, len(messages))}
+	s := &schedule{
+		waitingFor: make([]int, len(messages)),
+		followers:  make([][]int, len(messages)),
+		finished:   make([]bool, len(messages)),
+	}
 	var order roworder.Tracker
 	for i := range messages {
 		var follows []int
@@ -38,23 +44,77 @@ func newSchedule(messages []sinks.Message, parallel bool) *schedule {
 	return s
 }
 
-// takeBefore removes and returns the first ready event, if that lies before limit.
-func (s *schedule) takeBefore(limit int) (i int, ok bool) {
+// firstBefore returns the first ready event, if that lies before limit.
+func (s *schedule) firstBefore(limit int) (i int, ok bool) {
 	if len(s.ready) == 0 || s.ready[0] >= limit {
 		return 0, false
 	}
-	i = s.ready[0]
-	s.ready = s.ready[1:]
-	return i, true
+	return s.ready[0], true
 }
 
-// finish makes ready the events that were waiting only for event i.
-func (s *schedule) finish(i int) {
+// skipFirst finishes the first ready event, which needs no request.
+func (s *schedule) skipFirst() {
+	i := s.ready[0]
+	s.ready = s.ready[1:]
+	s.finish([]int{i})
+}
+
+// take removes the events of one request, in order, for as long as they lie before limit and fit.
+// An event may share a request with those that it follows, or a row that changes often would get a request for each change.
+func (s *schedule) take(limit int, fits func(i int) bool) (taken []int) {
+	for {
+		i, ok := s.firstBefore(limit)
+		if !ok || !fits(i) {
+			break
+		}
+		s.ready = s.ready[1:]
+		taken = append(taken, i)
+		s.releaseFollowers(i)
+	}
+	// The followers that did not get into this request must wait for its answer.
+	for _, i := range taken {
+		s.holdFollowers(i)
+	}
+	return taken
+}
+
+// putBack undoes take.
+func (s *schedule) putBack(taken []int) {
+	for _, i := range taken {
+		s.readyIfFree(i)
+	}
+}
+
+// finish makes ready the events that were waiting only for these.
+func (s *schedule) finish(taken []int) {
+	for _, i := range taken {
+		s.finished[i] = true
+	}
+	for _, i := range taken {
+		s.releaseFollowers(i)
+	}
+}
+
+func (s *schedule) releaseFollowers(i int) {
 	for _, follower := range s.followers[i] {
 		s.waitingFor[follower]--
-		if s.waitingFor[follower] == 0 {
-			at, _ := slices.BinarySearch(s.ready, follower)
-			s.ready = slices.Insert(s.ready, at, follower)
+		s.readyIfFree(follower)
+	}
+}
+
+func (s *schedule) holdFollowers(i int) {
+	for _, follower := range s.followers[i] {
+		s.waitingFor[follower]++
+		if at, isReady := slices.BinarySearch(s.ready, follower); isReady {
+			s.ready = slices.Delete(s.ready, at, at+1)
 		}
 	}
+}
+
+func (s *schedule) readyIfFree(i int) {
+	if s.waitingFor[i] > 0 || s.finished[i] {
+		return
+	}
+	at, _ := slices.BinarySearch(s.ready, i)
+	s.ready = slices.Insert(s.ready, at, i)
 }

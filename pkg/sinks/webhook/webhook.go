@@ -1,15 +1,12 @@
-// Package webhook posts each event to an HTTP endpoint, signed.
+// Package webhook posts events to an HTTP endpoint, signed, one by one or in batches.
 package webhook
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"crypto/tls"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"net/http"
 	"net/url"
@@ -36,7 +33,9 @@ type Config struct {
 	Secrets []string
 	// Authorization is the value of the Authorization header.
 	Authorization string
-	// ContentType defaults to application/json.
+	// Headers are added to every request, unless their value is empty. The values are treated as secrets.
+	Headers map[string]string
+	// ContentType is that of a whole body, and defaults to application/json.
 	ContentType string
 	// Timeout bounds one request. The default is 5s.
 	Timeout time.Duration
@@ -44,6 +43,12 @@ type Config struct {
 	Concurrency int
 	// IdleConnections is how many connections to keep open. It is raised to Concurrency if it is less.
 	IdleConnections int
+	// BatchSize, if set, makes every body a JSON array of up to that many events. The messages must be JSON, and have no Record.
+	BatchSize int
+	// BatchMaxBytes bounds such a body, and is 1,000,000 by default. An event that is larger goes in an array of its own.
+	BatchMaxBytes int
+	// Limiter, if set, bounds the rate of all requests. Give the same one to a sink that replaces this one.
+	Limiter *Limiter
 }
 
 // Sink posts events.
@@ -51,12 +56,16 @@ type Sink struct {
 	config Config
 	signer signer
 	client *http.Client
+	// fixedHeader has the headers that are the same in every request.
+	fixedHeader http.Header
 	// redactor takes our secrets out of a reply that echoes the request.
 	redactor *strings.Replacer
 	// idSuffix is what the destination's name adds to each webhook-id.
 	idSuffix string
 	// accepted holds the events that overtook a failed one, so that the retry skips them.
 	accepted map[messageID]bool
+	// narrowed has, for each event of a rejected batch, the most events that its next batch may have.
+	narrowed map[messageID]int
 }
 
 // messageID tells apart the messages of a batch.
@@ -84,11 +93,28 @@ func New(config Config) (*Sink, error) {
 	if err != nil {
 		return nil, err
 	}
+	config.ContentType = cmp.Or(config.ContentType, "application/json")
+	if err := config.checkBatches(); err != nil {
+		return nil, err
+	}
+	header, err := fixedHeader(config)
+	if err != nil {
+		return nil, err
+	}
+	config.BatchMaxBytes = cmp.Or(config.BatchMaxBytes, defaultBatchMaxBytes)
 	config.Timeout = cmp.Or(config.Timeout, 5*time.Second)
 	config.Concurrency = max(config.Concurrency, 1)
 	client := egress.NoMetadata().Client(max(config.IdleConnections, config.Concurrency))
 	client.Timeout = config.Timeout
-	return &Sink{config: config, signer: signer, client: client, redactor: newRedactor(config), accepted: map[messageID]bool{}}, nil
+	return &Sink{
+		config:      config,
+		signer:      signer,
+		client:      client,
+		fixedHeader: header,
+		redactor:    newRedactor(config),
+		accepted:    map[messageID]bool{},
+		narrowed:    map[messageID]int{},
+	}, nil
 }
 
 // SetName implements sinks.Named. Any name but Name is part of each webhook-id.
@@ -130,69 +156,4 @@ func (s *Sink) Check(ctx context.Context) (advice []sinks.Advice, err error) {
 func (s *Sink) Close() error {
 	s.client.CloseIdleConnections()
 	return nil
-}
-
-func (s *Sink) post(ctx context.Context, m *sinks.Message) error {
-	ctx, connected := traceConnection(ctx)
-	// The body is a copy, because the transport may still be reading it after an early answer.
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, s.config.URL, bytes.NewReader(bytes.Clone(m.Payload)))
-	if err != nil {
-		return httpfault.Transport(err)
-	}
-	request.Header = s.headerFor(m)
-	response, err := s.client.Do(request)
-	if err != nil {
-		return s.classifyUnanswered(err, connected.Load())
-	}
-	defer response.Body.Close()
-	err = s.classify(response)
-	_, _ = io.CopyN(io.Discard, response.Body, 64<<10) // Reading the body lets the connection be reused.
-	return err
-}
-
-func (s *Sink) headerFor(m *sinks.Message) http.Header {
-	header := http.Header{
-		"Content-Type":    {cmp.Or(s.config.ContentType, "application/json")},
-		"User-Agent":      {"walrelay"},
-		"X-Gtc-Event-Id":  {m.Position.String()},
-		"X-Gtc-Table":     {headerText(m.Table.String())},
-		"X-Gtc-Operation": {string(m.Op)},
-	}
-	if s.config.Authorization != "" {
-		header.Set("Authorization", s.config.Authorization)
-	}
-	if m.Record != nil {
-		addRecord(header, m)
-	}
-	s.signer.sign(header, m.UniqueID(s.config.Pipeline)+s.idSuffix, time.Now(), m.Payload)
-	return header
-}
-
-// Proxies drop a header whose name has an underscore or a dot.
-var headerName = strings.NewReplacer("__", "", "_", "-", ".", "-").Replace
-
-func addRecord(header http.Header, m *sinks.Message) {
-	header.Set("X-Gtc-Event-Id", m.UniqueID(""))
-	if m.Record.Key != nil {
-		header.Set("X-Walrelay-Key", headerText(string(m.Record.Key)))
-	}
-	for _, h := range m.Record.Headers {
-		header.Set("X-Walrelay-"+headerName(h.Name), headerText(string(h.Value)))
-	}
-	if !json.Valid(m.Payload) { // An outbox's payload is whatever the application wrote.
-		header.Set("Content-Type", "application/octet-stream")
-	}
-}
-
-// headerText percent-encodes what a header cannot carry.
-func headerText(text string) string {
-	var safe strings.Builder
-	for _, c := range []byte(text) {
-		if c < ' ' || c > '~' || c == '%' {
-			fmt.Fprintf(&safe, "%%%02X", c)
-		} else {
-			safe.WriteByte(c)
-		}
-	}
-	return safe.String()
 }
