@@ -2,7 +2,7 @@
 
 locals {
   # Secret settings are known by how their names end, so a new kind of sink needs no change here. The chart has the same pattern.
-  credential_name = "(DATABASE_URL|PRIMARY_URL|LISTEN_URL|PASSWORD|_TOKEN|(API|HMAC)_KEY|_SECRETS?|AUTH_HEADER)$"
+  credential_name = "(DATABASE_URL|PRIMARY_URL|LISTEN_URL|PASSWORD|_TOKEN|(API|HMAC)_KEY|_SECRETS?|AUTH_HEADER|WEBHOOK_HEADERS)$"
   # The variables that the sink YAML refers to. They may have any name.
   sink_variables = flatten(regexall("\\$\\{([A-Za-z_]\\w*)", var.sink_config))
 

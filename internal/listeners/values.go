@@ -103,6 +103,9 @@ var (
 	secretHeader = regexp.MustCompile(`(?i)auth|token|secret|key|cookie`)
 )
 
+// IsSecretHeader reports whether a header's name suggests that its value is a credential.
+func IsSecretHeader(name string) bool { return secretHeader.MatchString(name) }
+
 // headers reads a mapping of headers, and adds the inherited ones that it lacks.
 func (p *parser) headers(node ast.Node, inherited http.Header) http.Header {
 	headers := http.Header{}
@@ -118,7 +121,7 @@ func (p *parser) headers(node ast.Node, inherited http.Header) http.Header {
 			p.yaml.Report(value, "this header's value has a line break or another control character")
 		default:
 			headers.Set(name, text)
-			if secretHeader.MatchString(name) && p.isLiteral(value) {
+			if IsSecretHeader(name) && p.isLiteral(value) {
 				p.yaml.Warn(value, "this looks like a literal secret: use a variable such as ${NAME} instead")
 			}
 		}

@@ -2,6 +2,7 @@ package settings
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -22,6 +23,12 @@ type Field struct {
 
 	spec   reflect.StructField
 	target reflect.Value
+}
+
+// Parser is a setting's type that reads its own text. Its default is its zero value.
+type Parser interface {
+	// ParseSetting returns an error that reads well after the value, such as "is not a rate".
+	ParseSetting(text string) error
 }
 
 // fieldsOf lists the tagged fields of the struct that config points to.
@@ -55,6 +62,9 @@ func (f Field) IsSecret() bool { return f.spec.Tag.Get("secret") != "" }
 // IsAddress reports whether the setting says where a sink is. A sink cannot do without it.
 func (f Field) IsAddress() bool { return f.spec.Tag.Get("address") != "" }
 
+// IsMap reports whether the setting has names and values. Its text is then a JSON object.
+func (f Field) IsMap() bool { return f.spec.Type == reflect.TypeFor[map[string]string]() }
+
 // Value returns what the field holds.
 func (f Field) Value() any { return f.target.Interface() }
 
@@ -64,6 +74,12 @@ func (f Field) IsZero() bool { return f.target.IsZero() }
 // Set parses and checks text, and stores it. Empty text stores the default.
 // An error calls the value by shown, since text may have come out of a secret.
 func (f Field) Set(text, shown string) error {
+	if f.IsMap() {
+		return f.setJSON(text)
+	}
+	if parser, ok := f.target.Addr().Interface().(Parser); ok {
+		return f.setParsed(parser, text, shown)
+	}
 	if text != "" && f.spec.Tag.Get("check") == "postgres" {
 		text = withLibpqEnvironment(text)
 	}
@@ -85,6 +101,30 @@ func (f Field) Set(text, shown string) error {
 
 // SetList stores the items of a setting that is a list. Unlike in a variable, an item may have a comma in it.
 func (f Field) SetList(items []string) { f.target.Set(reflect.ValueOf(items)) }
+
+// SetMap stores the entries of a setting that is a map.
+func (f Field) SetMap(entries map[string]string) { f.target.Set(reflect.ValueOf(entries)) }
+
+// setJSON reads a map as JSON, because a value may have any separator in it. It drops the decoder's error, which may quote a secret.
+func (f Field) setJSON(text string) error {
+	var entries map[string]string
+	if text != "" && json.Unmarshal([]byte(text), &entries) != nil {
+		return errors.New(`must be a JSON object of strings, such as {"X-Api-Key": "abc", "X-Tenant": "7"}`)
+	}
+	f.SetMap(entries)
+	return nil
+}
+
+func (f Field) setParsed(parser Parser, text, shown string) error {
+	if text == "" {
+		f.target.SetZero()
+		return nil
+	}
+	if err := parser.ParseSetting(text); err != nil {
+		return fmt.Errorf("%s %w", shown, err)
+	}
+	return nil
+}
 
 // parse gives go-envconfig a struct of this field alone, because it stops at its first error.
 func (f Field) parse(text string) (reflect.Value, error) {

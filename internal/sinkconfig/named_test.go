@@ -54,7 +54,7 @@ sinks:
 	}
 	billing, bus := sinkNamed(t, config, "billing"), sinkNamed(t, config, "bus")
 	want := `url="https://h/hook" signing_secret="a, b]: #c" extra_signing_secrets="[a, b]: #c h]" auth_header="Bearer h" ` +
-		`timeout="9s" concurrency="3" max_idle_conns="10"`
+		`timeout="9s" concurrency="3" max_idle_conns="10" headers="map[]" batch_size="0" batch_max_bytes="1000000" rate_limit=""`
 	if got := valuesOf("webhook", billing); got != want || billing.Format != "json" || !billing.NoAutoBackfill {
 		t.Errorf("got %s in %+v", got, billing)
 	}

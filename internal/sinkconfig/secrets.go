@@ -13,10 +13,11 @@ import (
 // writtenSecrets has a sink's secret settings as they were written, by key, with their ${NAME}s still in them.
 type writtenSecrets map[string]writtenValue
 
-// writtenValue is a text, or else the items of a list.
+// writtenValue is a text, or else the items of a list or the entries of a map.
 type writtenValue struct {
-	text  string
-	items []string
+	text    string
+	items   []string
+	entries map[string]string
 }
 
 // secretsOfVariables describes a kind's own sink, each of whose settings is one variable.
@@ -34,18 +35,24 @@ func (p *parser) secretsOfEntry(config sinkkind.Config, entry ast.Node) writtenS
 	p.yaml.Entries(entry, func(name string, _, value ast.Node) { nodes[name] = value })
 	secrets := writtenSecrets{}
 	for _, field := range settings.SecretFields(config) {
-		list, isList := p.yaml.Resolve(nodes[field.Key]).(*ast.SequenceNode)
-		if !isList {
-			secrets[field.Key] = writtenValue{text: p.yaml.Text(nodes[field.Key])}
-			continue
-		}
-		var items []string
-		for _, item := range list.Values {
-			items = append(items, p.yaml.Text(item))
-		}
-		secrets[field.Key] = writtenValue{items: items}
+		secrets[field.Key] = p.asWritten(nodes[field.Key])
 	}
 	return secrets
+}
+
+func (p *parser) asWritten(node ast.Node) (written writtenValue) {
+	switch resolved := p.yaml.Resolve(node).(type) {
+	case *ast.SequenceNode:
+		for _, item := range resolved.Values {
+			written.items = append(written.items, p.yaml.Text(item))
+		}
+	case *ast.MappingNode:
+		written.entries = map[string]string{}
+		p.yaml.Entries(resolved, func(name string, _, value ast.Node) { written.entries[name] = p.yaml.Text(value) })
+	default:
+		written.text = p.yaml.Text(node)
+	}
+	return written
 }
 
 // Reread returns the sink's Config with its secret settings as they read now.
@@ -61,6 +68,9 @@ func (s Sink) Reread(lookUp yamlfile.LookUp) (sinkkind.Config, error) {
 }
 
 func (v writtenValue) set(field settings.Field, lookUp yamlfile.LookUp) error {
+	if v.entries != nil {
+		return v.setMap(field, lookUp)
+	}
 	if v.items == nil {
 		text, err := yamlfile.Expand(v.text, lookUp)
 		if err != nil {
@@ -77,6 +87,22 @@ func (v writtenValue) set(field settings.Field, lookUp yamlfile.LookUp) error {
 		items = append(items, item)
 	}
 	field.SetList(items)
+	return nil
+}
+
+func (v writtenValue) setMap(field settings.Field, lookUp yamlfile.LookUp) error {
+	entries := map[string]string{}
+	for writtenName, written := range v.entries {
+		name, err := yamlfile.Expand(writtenName, lookUp)
+		if err != nil {
+			return err
+		}
+		entries[name], err = yamlfile.Expand(written, lookUp)
+		if err != nil {
+			return err
+		}
+	}
+	field.SetMap(entries)
 	return nil
 }
 

@@ -3,6 +3,7 @@ package sinkconfig
 import (
 	"fmt"
 	"reflect"
+	"strings"
 	"testing"
 
 	"github.com/walrelay/walrelay/internal/settings"
@@ -15,25 +16,36 @@ func everyVariableIs(value string) func(string) (string, bool, error) {
 	return func(string) (string, bool, error) { return value, true, nil }
 }
 
+// everySecretIs is everyVariableIs, except that a variable whose name ends in _HEADERS has the value in a JSON object.
+func everySecretIs(value string) func(string) (string, bool, error) {
+	return func(name string) (string, bool, error) {
+		if strings.HasSuffix(name, "_HEADERS") {
+			return fmt.Sprintf(`{"Name": %q}`, value), true, nil
+		}
+		return value, true, nil
+	}
+}
+
 func TestEverySecretOfEveryKindIsReadAgain(t *testing.T) {
 	for _, kind := range sinkkind.All {
 		entry := "type: " + kind.Type
 		var variables []string
 		for _, field := range settings.SinkFields(kind, kind.NewConfig()) {
 			if field.IsSecret() || field.IsAddress() {
-				entry += fmt.Sprintf(", %s: ${SECRET}", field.Key)
-				variables = append(variables, field.Variable, "old")
+				old, _, _ := everySecretIs("old")(field.Variable)
+				entry += fmt.Sprintf(", %s: ${MY_%s}", field.Key, field.Variable)
+				variables = append(variables, field.Variable, old, "MY_"+field.Variable, old)
 			}
 		}
-		config, err := load(t, "sinks: {mine: {"+entry+"}}", append(variables, "SECRET", "old")...)
+		config, err := load(t, "sinks: {mine: {"+entry+"}}", variables...)
 		require.Equal(t, "the error of "+kind.Type, err, nil)
 		for _, sink := range config.Sinks {
-			rotated, err := sink.Reread(everyVariableIs("new"))
+			rotated, err := sink.Reread(everySecretIs("new"))
 			require.Equal(t, "error", err, nil)
 			for _, field := range settings.SecretFields(rotated) {
 				require.Contains(t, fmt.Sprint(field.Value()), "new")
 			}
-			same, _ := sink.Reread(everyVariableIs("old"))
+			same, _ := sink.Reread(everySecretIs("old"))
 			require.Equal(t, sink.Name+" reads as it did", reflect.DeepEqual(same, sink.Config), true)
 		}
 	}

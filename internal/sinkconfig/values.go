@@ -7,6 +7,7 @@ import (
 
 	"github.com/goccy/go-yaml/ast"
 
+	"github.com/walrelay/walrelay/internal/listeners"
 	"github.com/walrelay/walrelay/internal/settings"
 	"github.com/walrelay/walrelay/internal/sinkkind"
 	"github.com/walrelay/walrelay/internal/yamlfile"
@@ -50,6 +51,10 @@ func (r *settingsReader) requireAddress(name ast.Node) {
 }
 
 func (r *settingsReader) read(field settings.Field, node ast.Node) {
+	if field.IsMap() && !r.isOneVariable(node) && !yamlfile.IsEmpty(r.yaml.Resolve(node)) {
+		field.SetMap(r.entries(field, node))
+		return
+	}
 	_, takesList := field.Value().([]string)
 	if list, ok := r.yaml.Resolve(node).(*ast.SequenceNode); ok && takesList {
 		var items []string
@@ -69,6 +74,30 @@ func (r *settingsReader) read(field settings.Field, node ast.Node) {
 	if err := field.Set(text, r.yaml.Quote(node)); err != nil {
 		r.yaml.Report(node, "%s: %v", field.Key, err)
 	}
+}
+
+// isOneVariable reports whether a value is a text that starts with a variable, which may then hold a whole map as JSON.
+func (r *settingsReader) isOneVariable(node ast.Node) bool {
+	_, isText := r.yaml.Resolve(node).(*ast.StringNode)
+	return isText && strings.HasPrefix(r.yaml.Written(node), "${")
+}
+
+// entries reads a map of headers. Its messages quote no name, because in {a: b,c} YAML makes a name out of part of a value.
+func (r *settingsReader) entries(field settings.Field, node ast.Node) map[string]string {
+	entries := map[string]string{}
+	r.yaml.Entries(node, func(name string, key, value ast.Node) {
+		if yamlfile.IsEmpty(r.yaml.Resolve(value)) {
+			r.yaml.Report(key, "%s: this name has no value: write Name: value, in quotes if the value has a comma or starts with # or &",
+				field.Key)
+			return
+		}
+		r.yaml.CheckReferences(value)
+		entries[name] = r.yaml.Text(value)
+		if listeners.IsSecretHeader(name) {
+			r.warnOfLiteral(field, value)
+		}
+	})
+	return entries
 }
 
 // text returns a value with its variables expanded.

@@ -40,10 +40,11 @@ type kafkaConfig struct {
 	TLSKey            string   `env:"TLS_KEY" check:"file"`
 }
 
-func (c *kafkaConfig) Open(Pipeline) (sinks.Sink, error) {
+func (c *kafkaConfig) Open(pipeline Pipeline) (sinks.Sink, error) {
 	return kafka.New(kafka.Config{
 		Brokers:           c.Brokers,
 		Prefix:            c.TopicPrefix,
+		ContentType:       pipeline.brokerContentType(),
 		RequireTopics:     !c.AutoCreateTopics,
 		Partitions:        c.Partitions,
 		ReplicationFactor: c.ReplicationFactor,

@@ -43,6 +43,7 @@ func (c *natsConfig) Open(pipeline Pipeline) (sinks.Sink, error) {
 		URL:             c.URL,
 		Pipeline:        pipeline.Name,
 		Prefix:          c.SubjectPrefix,
+		ContentType:     pipeline.brokerContentType(),
 		Core:            !c.JetStream,
 		Stream:          c.Stream,
 		RequireStream:   !c.AutoCreateStream,

@@ -62,6 +62,16 @@ type Pipeline struct {
 	Outbox *Outbox
 }
 
+const cloudEventType = "application/cloudevents+json"
+
+// brokerContentType returns "" for the formats whose messages have no such header.
+func (p Pipeline) brokerContentType() string {
+	if p.Format == relay.CloudEvents {
+		return cloudEventType
+	}
+	return ""
+}
+
 // Configs holds a Config for each kind, as its variables describe it.
 type Configs map[*Kind]Config
 

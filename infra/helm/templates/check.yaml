@@ -1,5 +1,5 @@
 {{- /* Secret settings are known by how their names end, so a new kind of sink needs no change here. */}}
-{{- $credentialName := "(DATABASE_URL|PRIMARY_URL|LISTEN_URL|PASSWORD|_TOKEN|(API|HMAC)_KEY|_SECRETS?|AUTH_HEADER)$" }}
+{{- $credentialName := "(DATABASE_URL|PRIMARY_URL|LISTEN_URL|PASSWORD|_TOKEN|(API|HMAC)_KEY|_SECRETS?|AUTH_HEADER|WEBHOOK_HEADERS)$" }}
 {{- range $name, $value := .Values.env }}
 {{- if or (regexMatch $credentialName $name) (regexMatch "://.*[@?]" (toString $value)) }}
 {{- fail (printf "env.%s holds a secret, which the release would keep in plain text: put it in the existingSecret" $name) }}
