@@ -42,6 +42,7 @@ var scenarios = []struct {
 	{"meilisearch", meilisearch},
 	{"opensearch", openSearch},
 	{"webhooks", webhooks},
+	{"webhook-batches", webhookBatches},
 	{"isolation", isolation},
 	{"backfill", backfill},
 	{"backfill-live", backfillLive},

@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"net/http"
 	"strings"
 	"time"
 
@@ -82,26 +81,6 @@ func indexed(server *testserver.Meilisearch) int {
 	var stats struct{ NumberOfDocuments int }
 	server.Call("GET", "/indexes/orders/stats", nil, &stats)
 	return stats.NumberOfDocuments
-}
-
-func webhooks(b *bench) {
-	const serial, parallel = "serial, events/s", "32 in flight, events/s"
-	few := newBacklog(b, *rows/1000, 1000)
-	many := newBacklog(b, *rows/40, 1000)
-	post := func(b *bench, l *backlog, concurrency string) float64 {
-		receiver := testserver.NewReceiver(b)
-		receiver.Answer(func(testserver.Post, http.Header) int {
-			time.Sleep(5 * time.Millisecond)
-			return http.StatusNoContent
-		})
-		result := l.drain(b, "webhook", "WEBHOOK_URL", receiver.URL, "WEBHOOK_SIGNING_SECRET", "s", "WEBHOOK_CONCURRENCY", concurrency)
-		requireCount(b, len(receiver.Accepted()), l.rows)
-		return result.rate
-	}
-	b.measure(func(b *bench, f *figures) {
-		f.record(serial, post(b, few, "1"))
-		f.record(parallel, post(b, many, "32"))
-	}).ratio("32 in flight / serial", parallel, serial)
 }
 
 func transforms(b *bench) {
