@@ -26,8 +26,19 @@ type Partitioner interface {
 	PartitionsByRow() bool
 }
 
-// UniqueID is the package's UniqueID for the message's position. It is longer for each further message of one event.
+// UniqueID is the package's UniqueID for the message's position. It is longer for each further message
+// of one event, and differs in each replay, so that whatever deduplicates by it lets the replay through.
 func (m *Message) UniqueID(pipeline string) string {
+	if m.Replay == 0 {
+		return m.originalID(pipeline)
+	}
+	return m.originalID(pipeline) + ":replay-" + strconv.FormatInt(m.Replay, 10)
+}
+
+// EventID is the id to show to consumers. It is UniqueID without a pipeline, and is the same in a replay.
+func (m *Message) EventID() string { return m.originalID("") }
+
+func (m *Message) originalID(pipeline string) string {
 	id := UniqueID(pipeline, m.Position)
 	if m.Record == nil || m.Record.Part == 0 {
 		return id

@@ -32,6 +32,9 @@ type Message struct {
 	Keeping *Keeping
 	// Transaction is set if the sink's rules include it, except on a READ.
 	Transaction Transaction
+	// Replay is the id of the replay that sends this event again, or 0. A Write's messages all have the same.
+	// A replay's Writes come between the live ones, and their positions are earlier.
+	Replay int64
 }
 
 // Transaction says where an event stands among those of its transaction that one sink gets.
@@ -198,6 +201,12 @@ type CursorKeeper interface {
 	// returns the position of the last message written. The relay calls it
 	// before its first Write and again after any failure.
 	Claim(ctx context.Context, claim Claim) (change.Position, error)
+}
+
+// Replayer is a CursorKeeper that can be given replays. It writes a message
+// that has a Replay under the present claim, and leaves the cursor where it is.
+type Replayer interface {
+	TakesReplays() bool
 }
 
 // Claim identifies the relay that may write.

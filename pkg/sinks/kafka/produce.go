@@ -80,12 +80,15 @@ func (s *Sink) Write(ctx context.Context, messages []sinks.Message) (int, error)
 			return err
 		}
 		records := s.recordsOf(part)
-		if position != nil {
+		if position != nil && part[0].Replay == 0 {
 			records = append(records, s.cursorRecord(*position))
 		}
 		return s.transact(ctx, records)
 	})
 }
+
+// TakesReplays implements sinks.Replayer.
+func (s *Sink) TakesReplays() bool { return true }
 
 // truncateKey lets a compacted topic take a TRUNCATE, and is no row's key.
 var truncateKey = []byte("{}")

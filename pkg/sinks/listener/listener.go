@@ -16,8 +16,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/walrelay/walrelay/pkg/change"
 	"github.com/walrelay/walrelay/pkg/sinks"
+	"github.com/walrelay/walrelay/pkg/sinks/internal/batch"
 	"github.com/walrelay/walrelay/pkg/sinks/internal/egress"
 	"github.com/walrelay/walrelay/pkg/sinks/internal/httpfault"
 )
@@ -65,7 +65,7 @@ type Sink struct {
 	config Config
 	slots  chan struct{}
 	// outcomes holds the result of each event that Write has tried and not yet reported.
-	outcomes map[change.Position]error
+	outcomes map[batch.ID]error
 }
 
 // New checks config. Its errors quote no secret.
@@ -80,7 +80,7 @@ func New(config Config) (*Sink, error) {
 	if config.Concurrency <= 0 || config.Concurrency > cap(config.Pool.slots) {
 		config.Concurrency = cap(config.Pool.slots)
 	}
-	sink := &Sink{config: config, slots: make(chan struct{}, config.Concurrency), outcomes: map[change.Position]error{}}
+	sink := &Sink{config: config, slots: make(chan struct{}, config.Concurrency), outcomes: map[batch.ID]error{}}
 	return sink, CheckURL(config.URL)
 }
 
@@ -92,15 +92,15 @@ func (s *Sink) Concurrency() int { return s.config.Concurrency }
 
 // Write implements sinks.Sink. It makes each event's first attempt.
 func (s *Sink) Write(ctx context.Context, messages []sinks.Message) (n int, err error) {
-	if _, tried := s.outcomes[messages[0].Position]; !tried {
+	if _, tried := s.outcomes[batch.IDOf(&messages[0])]; !tried {
 		s.try(ctx, messages)
 	}
 	for i := range messages {
-		outcome, tried := s.outcomes[messages[i].Position]
+		outcome, tried := s.outcomes[batch.IDOf(&messages[i])]
 		if !tried {
 			return i, nil
 		}
-		delete(s.outcomes, messages[i].Position)
+		delete(s.outcomes, batch.IDOf(&messages[i]))
 		if outcome != nil {
 			return i, outcome
 		}
@@ -120,7 +120,7 @@ func (s *Sink) try(ctx context.Context, messages []sinks.Message) {
 			break
 		}
 		started++
-		if outcome, tried := s.outcomes[messages[i].Position]; tried {
+		if outcome, tried := s.outcomes[batch.IDOf(&messages[i])]; tried {
 			outcomes[i] = outcome
 			continue
 		}
@@ -131,7 +131,7 @@ func (s *Sink) try(ctx context.Context, messages []sinks.Message) {
 	}
 	_ = requests.Wait() // No request returns its error to the group.
 	for i := range started {
-		s.outcomes[messages[i].Position] = outcomes[i]
+		s.outcomes[batch.IDOf(&messages[i])] = outcomes[i]
 	}
 }
 

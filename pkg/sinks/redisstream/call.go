@@ -17,10 +17,14 @@ type entry struct {
 	fields  []any
 	// continues is set if the next entry is of the same event, so that the cursor may not stop at this one.
 	continues bool
+	// replayed is set on a replay's entry, which lies behind the cursor.
+	replayed bool
 
 	// streamIndex and eventID are set by call.prepare, and point into that call's text.
 	streamIndex, eventID bytesArg
 }
+
+func (e *entry) movesCursor() bool { return !e.continues && !e.replayed }
 
 // bytesArg goes into an interface as a pointer, where a []byte would allocate.
 type bytesArg []byte
@@ -66,7 +70,7 @@ func (c *call) prepare(e *entry) {
 // add appends an entry's arguments as append.lua reads them.
 func (c *call) add(e *entry) {
 	c.prepare(e)
-	if e.continues {
+	if !e.movesCursor() {
 		e.eventID = nil
 	}
 	if e.fields == nil {
@@ -83,7 +87,7 @@ func (e *entry) arguments() int { return 4 + max(len(e.fields), 1) }
 // positionAfter returns where the cursor stands once it has passed some entries.
 func positionAfter(entries []entry, before change.Position) change.Position {
 	for _, e := range slices.Backward(entries) {
-		if !e.continues {
+		if e.movesCursor() {
 			return e.position
 		}
 	}

@@ -34,7 +34,7 @@ func (a *appender) appendToCluster(ctx context.Context, entries []entry) (writte
 	written = len(entries)
 	for stream, c := range calls {
 		n, err := a.readAppendReply(c.reply, func(int) string { return stream })
-		if n > 0 && !entries[c.places[n-1]].continues {
+		if n > 0 && entries[c.places[n-1]].movesCursor() {
 			a.ahead[stream] = entries[c.places[n-1]].position
 		}
 		if err != nil && c.places[n] < written {
@@ -56,7 +56,7 @@ func (a *appender) splitByStream(entries []entry) map[string]*streamCall {
 	calls := map[string]*streamCall{}
 	for i := range entries {
 		e := &entries[i]
-		if !e.position.After(a.ahead[e.stream]) {
+		if !e.replayed && !e.position.After(a.ahead[e.stream]) {
 			continue
 		}
 		c := calls[e.stream]

@@ -78,6 +78,9 @@ func (a *appender) Claim(ctx context.Context, claim sinks.Claim) (change.Positio
 	return held, nil
 }
 
+// TakesReplays implements sinks.Replayer.
+func (a *appender) TakesReplays() bool { return true }
+
 // KeepFirst implements sinks.Witness.
 func (a *appender) KeepFirst(ctx context.Context, name, note string) (string, error) {
 	return a.client.KeepFirst(ctx, a.config.Prefix, name, note)

@@ -79,5 +79,6 @@ func (o *Outbox) entryFor(m *sinks.Message) (entry, error) {
 	if len(message.Key) > 0 {
 		fields = append(fields, "key", message.Key)
 	}
-	return entry{stream: o.streamPrefix + ":" + message.Topic, table: m.Table, position: m.Position, fields: fields}, nil
+	stream := o.streamPrefix + ":" + message.Topic
+	return entry{stream: stream, table: m.Table, position: m.Position, fields: fields, replayed: m.Replay != 0}, nil
 }

@@ -52,8 +52,9 @@ func (s *Sink) Write(ctx context.Context, messages []sinks.Message) (int, error)
 	const mostEntries = 2500
 	for i := range batch.Cut(messages, mostEntries) {
 		m := &messages[i]
-		e := entry{stream: m.Key, table: m.Table, position: m.Position, payload: m.Payload}
-		if m.Record != nil {
+		e := entry{stream: m.Key, table: m.Table, position: m.Position, payload: m.Payload, replayed: m.Replay != 0}
+		// Only an entry that spells out its fields can have an id that is not also the cursor's next position.
+		if m.Record != nil || e.replayed {
 			e.fields = fieldsOf(m)
 			e.continues = !batch.EndsEvent(messages, i)
 		}
@@ -63,7 +64,10 @@ func (s *Sink) Write(ctx context.Context, messages []sinks.Message) (int, error)
 }
 
 func fieldsOf(m *sinks.Message) []any {
-	fields := []any{"event_id", m.UniqueID(""), "payload", m.Payload}
+	fields := []any{"event_id", m.EventID(), "payload", m.Payload}
+	if m.Record == nil {
+		return fields
+	}
 	if m.Record.Key != nil {
 		fields = append(fields, "key", m.Record.Key)
 	}

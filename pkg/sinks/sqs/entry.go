@@ -46,7 +46,7 @@ func (s *Sink) newEntry(m *sinks.Message, index int) (entry, error) {
 	e.MessageBody = &body
 	e.MessageAttributes = map[string]types.MessageAttributeValue{}
 
-	attributes := []sinks.Header{{Name: "event_id", Value: []byte(m.UniqueID(""))}, {Name: "encoding", Value: []byte(encoding)}}
+	attributes := []sinks.Header{{Name: "event_id", Value: []byte(m.EventID())}, {Name: "encoding", Value: []byte(encoding)}}
 	if m.Record != nil {
 		attributes = append(attributes, sinks.Header{Name: "key", Value: m.Record.Key})
 		attributes = append(attributes, m.Record.Headers...)

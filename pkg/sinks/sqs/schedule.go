@@ -42,7 +42,7 @@ func (s *Sink) newSchedule(messages []sinks.Message) schedule {
 	lastOfGroup := map[string]int{}
 	for i := range messages {
 		m := &messages[i]
-		if s.accepted[idOf(m)] {
+		if s.accepted[batch.IDOf(m)] {
 			plan[i].stage = stored
 			continue
 		}

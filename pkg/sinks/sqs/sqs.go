@@ -16,6 +16,7 @@ import (
 	"github.com/aws/smithy-go/logging"
 
 	"github.com/walrelay/walrelay/pkg/sinks"
+	"github.com/walrelay/walrelay/pkg/sinks/internal/batch"
 	"github.com/walrelay/walrelay/pkg/sinks/internal/idsuffix"
 )
 
@@ -55,7 +56,7 @@ type Sink struct {
 	transport *http.Transport
 
 	// accepted holds the messages that SQS has taken and no Write has acknowledged, so that the next one skips them.
-	accepted map[messageID]bool
+	accepted batch.Accepted
 
 	// workedAt is when the last call to SQS succeeded. It is zero if that call failed.
 	workedAt time.Time
@@ -76,7 +77,7 @@ func New(config Config) (*Sink, error) {
 	}
 	config.Timeout = cmp.Or(config.Timeout, 10*time.Second)
 	config.Concurrency = cmp.Or(config.Concurrency, 8)
-	return &Sink{config: config, queue: queue, accepted: map[messageID]bool{}}, nil
+	return &Sink{config: config, queue: queue, accepted: batch.Accepted{}}, nil
 }
 
 // SetName implements sinks.Named. Any name but Name is part of each deduplication id.

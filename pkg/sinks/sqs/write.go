@@ -6,6 +6,7 @@ import (
 
 	"github.com/walrelay/walrelay/pkg/change"
 	"github.com/walrelay/walrelay/pkg/sinks"
+	"github.com/walrelay/walrelay/pkg/sinks/internal/batch"
 )
 
 const (
@@ -16,22 +17,9 @@ const (
 	writeSlice = time.Second
 )
 
-// messageID tells apart the messages of one destination.
-type messageID struct {
-	position change.Position
-	part     int
-}
-
-func idOf(m *sinks.Message) messageID {
-	if m.Record == nil {
-		return messageID{position: m.Position}
-	}
-	return messageID{position: m.Position, part: m.Record.Part}
-}
-
 // HasAccepted reports whether SQS took an event that no Write has acknowledged yet.
 func (s *Sink) HasAccepted(position change.Position) bool {
-	return s.accepted[messageID{position: position}]
+	return s.accepted.Has(position)
 }
 
 // Write implements sinks.Sink.
@@ -46,12 +34,12 @@ func (s *Sink) Write(ctx context.Context, messages []sinks.Message) (int, error)
 
 	n := 0
 	for n < len(messages) && w.plan[n].stage == stored {
-		delete(s.accepted, idOf(&messages[n]))
+		delete(s.accepted, batch.IDOf(&messages[n]))
 		n++
 	}
 	for i := n; i < len(messages); i++ {
 		if w.plan[i].stage == stored {
-			s.accepted[idOf(&messages[i])] = true
+			s.accepted[batch.IDOf(&messages[i])] = true
 		}
 	}
 	if n < w.failed.index {

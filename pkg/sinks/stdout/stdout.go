@@ -23,8 +23,9 @@ type Sink struct {
 	// A write to a full pipe cannot be interrupted, so it may outlive its
 	// call. The next call waits for it rather than tear or repeat its lines.
 	inFlight chan error
-	// through is the position of the last event in the write that was last started.
+	// through and replay describe the last event in the write that was last started.
 	through change.Position
+	replay  int64
 }
 
 // New returns a sink that writes to out.
@@ -48,7 +49,7 @@ func (s *Sink) Write(ctx context.Context, messages []sinks.Message) (int, error)
 		}
 	}
 	n := 0
-	for n < len(messages) && !messages[n].Position.After(s.through) {
+	for n < len(messages) && messages[n].Replay == s.replay && !messages[n].Position.After(s.through) {
 		n++
 	}
 	if n == 0 && len(messages) > 0 { // The write that finished was of an earlier batch.
@@ -69,6 +70,7 @@ func (s *Sink) start(messages []sinks.Message) {
 			s.lines = append(s.lines, '\n')
 		}
 		s.through = messages[i].Position
+		s.replay = messages[i].Replay
 	}
 	done := make(chan error, 1)
 	s.inFlight = done

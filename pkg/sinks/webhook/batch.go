@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/walrelay/walrelay/pkg/sinks"
+	"github.com/walrelay/walrelay/pkg/sinks/internal/batch"
 )
 
 // defaultBatchMaxBytes is just under the 1 MiB that nginx and many frameworks allow a body.
@@ -41,7 +42,7 @@ type load struct {
 // add puts a message into a load, and reports whether there was room. There is always room for the first.
 func (s *Sink) add(l *load, m *sinks.Message) bool {
 	most := l.most
-	if narrowed, ok := s.narrowed[idOf(m)]; ok {
+	if narrowed, ok := s.narrowed[batch.IDOf(m)]; ok {
 		most = min(most, narrowed)
 	}
 	bytes := l.bytes + len(",") + len(m.Payload)
@@ -58,7 +59,7 @@ func (s *Sink) add(l *load, m *sinks.Message) bool {
 // narrow has the events of a rejected batch sent in batches of half its size, so that the guilty one ends up alone.
 func (s *Sink) narrow(rejected []*sinks.Message) {
 	for _, m := range rejected {
-		s.narrowed[idOf(m)] = (len(rejected) + 1) / 2
+		s.narrowed[batch.IDOf(m)] = (len(rejected) + 1) / 2
 	}
 }
 
@@ -79,7 +80,7 @@ func (l *load) array() []byte {
 func batchID(pipeline string, messages []*sinks.Message) string {
 	var ids []byte
 	for _, m := range messages {
-		ids = m.Position.Append(ids)
+		ids = append(ids, m.UniqueID("")...)
 		ids = append(ids, '\n')
 	}
 	digest := sha256.Sum256(ids)

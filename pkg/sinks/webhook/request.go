@@ -88,7 +88,7 @@ func addEvent(header http.Header, m *sinks.Message) {
 var headerName = strings.NewReplacer("__", "", "_", "-", ".", "-").Replace
 
 func addRecord(header http.Header, m *sinks.Message) {
-	header.Set("X-Gtc-Event-Id", m.UniqueID(""))
+	header.Set("X-Gtc-Event-Id", m.EventID())
 	if m.Record.Key != nil {
 		header.Set("X-Walrelay-Key", headerText(string(m.Record.Key)))
 	}

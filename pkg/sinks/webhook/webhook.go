@@ -14,8 +14,8 @@ import (
 	"time"
 	"unicode"
 
-	"github.com/walrelay/walrelay/pkg/change"
 	"github.com/walrelay/walrelay/pkg/sinks"
+	"github.com/walrelay/walrelay/pkg/sinks/internal/batch"
 	"github.com/walrelay/walrelay/pkg/sinks/internal/egress"
 	"github.com/walrelay/walrelay/pkg/sinks/internal/httpfault"
 	"github.com/walrelay/walrelay/pkg/sinks/internal/idsuffix"
@@ -63,22 +63,9 @@ type Sink struct {
 	// idSuffix is what the destination's name adds to each webhook-id.
 	idSuffix string
 	// accepted holds the events that overtook a failed one, so that the retry skips them.
-	accepted map[messageID]bool
+	accepted batch.Accepted
 	// narrowed has, for each event of a rejected batch, the most events that its next batch may have.
-	narrowed map[messageID]int
-}
-
-// messageID tells apart the messages of a batch.
-type messageID struct {
-	position change.Position
-	part     int
-}
-
-func idOf(m *sinks.Message) messageID {
-	if m.Record == nil {
-		return messageID{position: m.Position}
-	}
-	return messageID{position: m.Position, part: m.Record.Part}
+	narrowed map[batch.ID]int
 }
 
 // New checks config. Its errors quote no secret.
@@ -112,8 +99,8 @@ func New(config Config) (*Sink, error) {
 		client:      client,
 		fixedHeader: header,
 		redactor:    newRedactor(config),
-		accepted:    map[messageID]bool{},
-		narrowed:    map[messageID]int{},
+		accepted:    batch.Accepted{},
+		narrowed:    map[batch.ID]int{},
 	}, nil
 }
 

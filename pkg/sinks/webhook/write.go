@@ -7,6 +7,7 @@ import (
 
 	"github.com/walrelay/walrelay/pkg/change"
 	"github.com/walrelay/walrelay/pkg/sinks"
+	"github.com/walrelay/walrelay/pkg/sinks/internal/batch"
 )
 
 // writeSlice is how long a Write goes on starting requests. It then reports its progress,
@@ -28,8 +29,8 @@ func (s *Sink) Write(ctx context.Context, messages []sinks.Message) (int, error)
 	}
 	w.run(ctx)
 	n := 0
-	for n < len(messages) && s.accepted[idOf(&messages[n])] {
-		delete(s.accepted, idOf(&messages[n]))
+	for n < len(messages) && s.accepted[batch.IDOf(&messages[n])] {
+		delete(s.accepted, batch.IDOf(&messages[n]))
 		n++
 	}
 	return n, w.explain(n)
@@ -39,7 +40,7 @@ func hasRecord(m sinks.Message) bool { return m.Record != nil }
 
 // HasAccepted reports whether the receiver took an event that no Write has acknowledged yet.
 func (s *Sink) HasAccepted(position change.Position) bool {
-	return s.accepted[messageID{position: position}]
+	return s.accepted.Has(position)
 }
 
 // endOfSlice returns when to stop starting requests, so that the last one still has its whole timeout.
@@ -137,7 +138,7 @@ func (w *write) hasWork() bool {
 	}
 }
 
-func (w *write) isAccepted(i int) bool { return w.sink.accepted[idOf(&w.messages[i])] }
+func (w *write) isAccepted(i int) bool { return w.sink.accepted[batch.IDOf(&w.messages[i])] }
 
 // nextLoad fills a request from the events that are ready. It never waits for more.
 func (w *write) nextLoad() (taken []int, l *load) {
@@ -164,7 +165,7 @@ func (w *write) note(a answer) {
 	}
 	// After any other failure of a batch, the relay itself shrinks its writes until the guilty event stands alone.
 	for _, m := range posted {
-		delete(w.sink.narrowed, idOf(m))
+		delete(w.sink.narrowed, batch.IDOf(m))
 	}
 	if a.err != nil {
 		if a.taken[0] < w.failed.index {
@@ -173,7 +174,7 @@ func (w *write) note(a answer) {
 		return
 	}
 	for _, m := range posted {
-		w.sink.accepted[idOf(m)] = true
+		w.sink.accepted[batch.IDOf(m)] = true
 	}
 	w.plan.finish(a.taken)
 }
@@ -189,7 +190,7 @@ func (w *write) explain(n int) error {
 
 	// Time ran out before the turn of messages[n], which must not take the blame for a later event.
 	isHeld := !w.heldUntil.IsZero()
-	_, isNarrowed := w.sink.narrowed[idOf(&w.messages[n])]
+	_, isNarrowed := w.sink.narrowed[batch.IDOf(&w.messages[n])]
 	putOff := isHeld || isNarrowed
 	receiverWorks := w.failed.err == nil || sinks.FaultOf(w.failed.err) == sinks.FaultEvent
 	switch {

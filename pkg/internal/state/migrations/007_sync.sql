@@ -87,3 +87,35 @@ CREATE TABLE walrelay.rebuilds (
     opened_at   timestamptz,
     PRIMARY KEY (pipeline, sink, index_name)
 );
+
+-- Whatever was committed at or after a waypoint's time lies at or after its position. The replay window starts at the first.
+CREATE TABLE walrelay.waypoints (
+    pipeline text NOT NULL REFERENCES walrelay.pipelines ON DELETE CASCADE,
+    history  uuid NOT NULL,
+    at       timestamptz NOT NULL,
+    position pg_lsn NOT NULL,
+    -- Why the window goes no further back, if it was cut short here.
+    note     text NOT NULL,
+    PRIMARY KEY (pipeline, at)
+);
+
+-- The replays that are under way, and the latest that have ended. state.Replay describes the columns.
+CREATE TABLE walrelay.replays (
+    id           bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    pipeline     text NOT NULL REFERENCES walrelay.pipelines ON DELETE CASCADE,
+    sink         text NOT NULL,
+    wording      text NOT NULL,
+    since        timestamptz NOT NULL,
+    until        timestamptz NOT NULL,
+    tables       text[] NOT NULL,
+    state        text NOT NULL DEFAULT 'pending',
+    note         text NOT NULL DEFAULT '',
+    restart      pg_lsn NOT NULL,
+    passed       text NOT NULL,
+    through      text NOT NULL DEFAULT '0/0:0',
+    reached      timestamptz,
+    sent         bigint NOT NULL DEFAULT 0,
+    parked       bigint NOT NULL DEFAULT 0,
+    requested_at timestamptz NOT NULL DEFAULT now(),
+    ended_at     timestamptz
+);

@@ -55,6 +55,7 @@ func (a abilities) Claim(ctx context.Context, claim sinks.Claim) (change.Positio
 		held, err := in.sink.(sinks.CursorKeeper).Claim(ctx, claim)
 		if err == nil && !claim.Peek {
 			in.unclaimed = false
+			in.rolledBack = false
 		}
 		return held, err
 	})

@@ -31,11 +31,16 @@ type instance struct {
 	unsettled int
 	// orphaned is set while an earlier instance has left such writes. This one cannot know what became of them.
 	orphaned bool
+	// rolledBack is set from when a replay's claim finds the cursor behind the lane's, until the lane's next claim.
+	rolledBack bool
 }
 
 func (in *instance) write(ctx context.Context, messages []sinks.Message) (int, error) {
 	if in.unprepared || in.unclaimed {
 		return 0, errNotSetUp
+	}
+	if in.rolledBack && messages[0].Replay == 0 {
+		return 0, errRolledBack
 	}
 	if in.orphaned {
 		// The next settlement fails the earlier writes and all that follow them, so these are going to be written again.

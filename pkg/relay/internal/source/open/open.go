@@ -65,6 +65,7 @@ type Source struct {
 	source.Source
 	source.Admin
 	source.Tailer
+	source.Window
 
 	triggers *trigger.Source
 }
@@ -80,9 +81,9 @@ func New(config Config, pipeline Pipeline) (*Source, error) {
 		}
 		triggers := newTriggers(config, pipeline)
 		// A tail always reads the WAL, which a database with triggers may still allow.
-		return &Source{Source: triggers, Admin: triggers, Tailer: wal, triggers: triggers}, nil
+		return &Source{Source: triggers, Admin: triggers, Tailer: wal, Window: triggers, triggers: triggers}, nil
 	case source.PGOutput, source.Wal2JSON, source.Decoderbufs:
-		return &Source{Source: wal, Admin: wal, Tailer: wal}, checkFitsSlot(config.Kind, pipeline)
+		return &Source{Source: wal, Admin: wal, Tailer: wal, Window: wal}, checkFitsSlot(config.Kind, pipeline)
 	default:
 		return nil, fmt.Errorf("%q is not a Source", config.Kind)
 	}
@@ -112,6 +113,7 @@ func newSlot(config Config, pipeline Pipeline) *slot.Source {
 		StatusInterval:     config.StatusInterval,
 		StateElsewhere:     config.StateElsewhere,
 		Sinks:              pipeline.Sinks,
+		HasWindow:          config.ReplayWindow > 0,
 		Pools:              pipeline.Pools,
 		Store:              pipeline.Store,
 		Log:                pipeline.Log,
@@ -130,6 +132,7 @@ func newTriggers(config Config, pipeline Pipeline) *trigger.Source {
 		PollInterval:   triggers.PollInterval,
 		Listen:         trigger.Listen{URL: triggers.ListenURL, Login: pipeline.Login},
 		Retention:      trigger.Retention{Keep: triggers.Keep, Interval: triggers.PartitionInterval, Precreate: triggers.Precreate},
+		ReplayWindow:   config.ReplayWindow,
 		StatusInterval: config.StatusInterval,
 		StateElsewhere: config.StateElsewhere,
 		Listeners:      pipeline.Listeners,

@@ -1,6 +1,7 @@
 package slot
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -225,15 +226,35 @@ func (d diagnosis) checkSlot(ctx context.Context, conn *replication.Conn, public
 		neededSlots = 1
 		d.list.Pass("slot", fmt.Sprintf("%q will be created", config.Name))
 	}
+	neededSlots += d.checkWindow(ctx)
 	d.checkFree("max_replication_slots", capacity.MaxSlots, capacity.FreeSlots, neededSlots)
 	d.checkFree("max_wal_senders", capacity.MaxSenders, capacity.FreeSenders, neededSenders)
 }
 
-// checkFree fails if fewer are free than needed. It warns unless there is also one for each sink that may have to catch up alone.
+// checkWindow returns how many more slots the replay window needs.
+func (d diagnosis) checkWindow(ctx context.Context) (neededSlots int) {
+	if !d.source.config.HasWindow {
+		return 0
+	}
+	name := d.source.trailer()
+	if exists, _ := d.source.hasTrailer(ctx); !exists { // Other checks report slots that cannot be read.
+		d.list.Pass("replay window", fmt.Sprintf("slot %q will be created", name))
+		return 1
+	}
+	kept := cmp.Or(d.given.Capacity.IdleSlots[name], "some")
+	d.list.Pass("replay window", fmt.Sprintf("slot %q keeps %s of WAL", name, kept))
+	return 0
+}
+
+// checkFree fails if fewer are free than needed. It warns unless there is
+// also one for each sink that may have to catch up alone, and one for a replay.
 func (d diagnosis) checkFree(setting string, limit, free, needed int) {
 	wanted := needed
 	if sinks := d.source.config.Sinks; sinks > 1 {
 		wanted += sinks
+	}
+	if d.source.config.HasWindow {
+		wanted++
 	}
 	severity := checklist.Warn
 	if free < needed {
@@ -246,7 +267,8 @@ func (d diagnosis) checkFree(setting string, limit, free, needed int) {
 func (d diagnosis) checkIdleSlots() {
 	idle := d.given.Capacity.IdleSlots
 	for _, name := range slices.Sorted(maps.Keys(idle)) {
-		if name == d.source.config.Name {
+		keepsWindow := d.source.config.HasWindow && name == d.source.trailer()
+		if name == d.source.config.Name || keepsWindow {
 			continue
 		}
 		d.list.Add(checklist.Warn, "idle slot", fmt.Sprintf("nothing reads %q, and it keeps %s of WAL", name, idle[name]),

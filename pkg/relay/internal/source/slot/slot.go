@@ -28,6 +28,8 @@ type Config struct {
 	StateElsewhere bool
 	// Sinks counts the destinations, each of which may need a copy of the slot.
 	Sinks int
+	// HasWindow is set if a second slot is to keep changes for replays.
+	HasWindow bool
 
 	Pools  catalog.Pools
 	Store  *state.Store
@@ -37,7 +39,7 @@ type Config struct {
 	CreatePublication func(context.Context, source.View) error
 }
 
-// Source implements source.Source, source.Admin and source.Tailer.
+// Source implements source.Source, source.Admin, source.Window and source.Tailer.
 type Source struct {
 	config Config
 	plugin plugin
@@ -102,12 +104,12 @@ func (s *Source) read(ctx context.Context) (current source.State, holder uint32,
 	return current, holder, err
 }
 
-// oldestKept returns the earliest WAL that the slot or any temporary copy of it holds.
+// oldestKept returns the earliest WAL that the slot, its trailing slot or any temporary copy of either holds.
 func (s *Source) oldestKept(ctx context.Context) (oldest change.LSN, err error) {
 	err = s.config.Pools.Source.QueryRow(ctx, `
 		SELECT coalesce(min(restart_lsn) - '0/0', 0) FROM pg_replication_slots
-		WHERE slot_name = $1 OR temporary AND slot_name = $2 || active_pid`,
-		s.config.Name, replication.CopyPrefix(s.config.Name)).Scan(&oldest)
+		WHERE slot_name IN ($1, $2) OR temporary AND slot_name IN ($3 || active_pid, $4 || active_pid)`,
+		s.config.Name, s.trailer(), replication.CopyPrefix(s.config.Name), replayPrefix(s.config.Name)).Scan(&oldest)
 	if err != nil {
 		return 0, fmt.Errorf("read the WAL that slot %q keeps: %w", s.config.Name, err)
 	}
@@ -146,6 +148,10 @@ func (s *Source) Reset(ctx context.Context, gap state.Gap) error {
 	}
 	if slot != nil && slot.Active {
 		return s.errInUse(slot, "stop what is reading it first")
+	}
+	// No replay can reach across a gap.
+	if err := s.CloseWindow(ctx); err != nil {
+		return err
 	}
 	if !gap.EndsSlot {
 		return nil

@@ -14,6 +14,13 @@ func (s *Source) Teardown(ctx context.Context, view source.View, checkpoint stat
 	if err != nil {
 		return plan, err
 	}
+	hasTrailer, err := s.hasTrailer(ctx)
+	if err != nil {
+		return plan, err
+	}
+	if hasTrailer {
+		plan.Add(s.CloseWindow, "drop slot %q, which keeps the replay window", s.trailer())
+	}
 	if err := s.planPublications(ctx, &plan, view, checkpoint, keptSlot); err != nil {
 		return plan, err
 	}
@@ -60,7 +67,12 @@ func (s *Source) planPublications(
 	if err != nil {
 		return err
 	}
-	readers := slices.DeleteFunc(otherSlots, func(slot string) bool { return !s.mayRead(ctx, slot, owned) })
+	// A trailing slot is read with the publications of the slot that it trails.
+	trailers := map[string]bool{s.trailer(): true}
+	for _, slot := range otherSlots {
+		trailers[trailerOf(slot)] = true
+	}
+	readers := slices.DeleteFunc(otherSlots, func(slot string) bool { return trailers[slot] || !s.mayRead(ctx, slot, owned) })
 	if keptSlot {
 		readers = append(readers, s.config.Name)
 	}

@@ -75,7 +75,12 @@ func (s *Source) Written(ctx context.Context, view source.View) (written []chang
 
 // Suspend implements source.Upgrader.
 func (s *Source) Suspend(ctx context.Context) error {
-	if err := s.NewCatalog().DropSlot(ctx, s.config.Name); err != nil {
+	// The trailing slot goes second, so that a relay which is still stopping has nothing to copy it from again.
+	err := s.NewCatalog().DropSlot(ctx, s.config.Name)
+	if err == nil {
+		err = s.CloseWindow(ctx)
+	}
+	if err != nil {
 		return fmt.Errorf("%w: the pipeline is paused, so run this again, or run `relay upgrade cancel`", err)
 	}
 	return nil

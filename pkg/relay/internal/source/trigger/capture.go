@@ -34,6 +34,9 @@ type Capture struct {
 	holder string
 	// readsContext is set if the log must have the column for the application's context.
 	readsContext bool
+	// hasWindow is set if batches are kept for replays, from windowStart on. That is 0 until the relay has read its waypoints.
+	hasWindow   bool
+	windowStart atomic.Int64
 	// overruns counts the reader's queries that were cut short.
 	overruns atomic.Int32
 }

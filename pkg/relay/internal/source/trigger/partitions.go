@@ -105,8 +105,10 @@ func instant(t time.Time) string { return literal(t.UTC().Format(time.RFC3339Nan
 
 var errUndelivered = errors.New("undelivered")
 
-// isDelivered is SQL for whether a row of the log is in a batch that has been confirmed.
-var isDelivered = `pg_visible_in_snapshot(xid::text::xid8, (SELECT snapshot FROM ` + lastBatchBefore("0") + `))`
+// isDelivered is SQL for whether a row of the log is in a batch that has been confirmed, and has left any replay window.
+func (c *Capture) isDelivered() string {
+	return `pg_visible_in_snapshot(xid::text::xid8, (SELECT snapshot FROM ` + c.lastExpendableBatch() + `))`
+}
 
 // Expire drops the partitions that are old and wholly delivered, and counts the old ones that it has to keep.
 func (c *Capture) Expire(ctx context.Context, r Retention) (blocked int, err error) {
@@ -127,7 +129,7 @@ func (c *Capture) Expire(ctx context.Context, r Retention) (blocked int, err err
 			return blocked, explain(operation, err)
 		}
 	}
-	deleteStrays := c.sql(`DELETE FROM {schema}.walrelay_log_default WHERE at < ` + instant(cutoff) + ` AND ` + isDelivered)
+	deleteStrays := c.sql(`DELETE FROM {schema}.walrelay_log_default WHERE at < ` + instant(cutoff) + ` AND ` + c.isDelivered())
 	return blocked, explain(operation, c.exec(ctx, upkeepLockWait, deleteStrays))
 }
 
@@ -153,7 +155,8 @@ func (c *Capture) dropIfDelivered(ctx context.Context, p partition) error {
 // checkDelivered returns errUndelivered if the partition has a row that is not delivered.
 func (c *Capture) checkDelivered(ctx context.Context, tx pgx.Tx, p partition) error {
 	// The bound on xid lets the index skip the rows that are certainly delivered.
-	condition := c.sql(`xid >= (SELECT pg_snapshot_xmin(snapshot)::text::int8 FROM ` + lastBatchBefore("0") + `) AND NOT ` + isDelivered)
+	condition := c.sql(`xid >= (SELECT pg_snapshot_xmin(snapshot)::text::int8 FROM ` + c.lastExpendableBatch() + `)
+		AND NOT ` + c.isDelivered())
 	var undelivered bool
 	if err := tx.QueryRow(ctx, `SELECT EXISTS (SELECT FROM `+c.tableOf(p)+` WHERE `+condition+`)`).Scan(&undelivered); err != nil {
 		return err

@@ -23,6 +23,7 @@ type Options struct {
 	PollInterval           time.Duration
 	Listen                 Listen
 	Retention              Retention
+	ReplayWindow           time.Duration
 	StatusInterval         time.Duration
 	// StateElsewhere is set if the state store is in another database.
 	StateElsewhere bool
@@ -44,7 +45,7 @@ type Listener struct {
 	Rules rules.Listener
 }
 
-// Source implements source.Source and source.Admin, and has the commands that only trigger capture needs.
+// Source implements source.Source, source.Admin and source.Window, and has the commands that only trigger capture needs.
 type Source struct {
 	options Options
 	log     *Capture
@@ -61,6 +62,11 @@ type Source struct {
 func NewSource(options Options) *Source {
 	log := New(options.Pool, options.Schema, options.Pipeline)
 	log.readsContext = options.Demand.UseContext()
+	log.hasWindow = options.ReplayWindow > 0
+	if log.hasWindow {
+		// The window moves in steps, and a partition that it keeps meanwhile must not count as overdue.
+		options.Retention.Keep = max(options.Retention.Keep, options.ReplayWindow+options.ReplayWindow/10)
+	}
 	return &Source{options: options, log: log, series: newSeries(options.Metrics)}
 }
 

@@ -28,8 +28,10 @@ type stream struct {
 	from change.LSN
 	// leads is set on the one stream that has the lease, and so cuts the batches.
 	leads bool
-	alarm *alarm
-	poll  time.Duration
+	// replays is set on a stream that starts at from even if that is before the confirmed position.
+	replays bool
+	alarm   *alarm
+	poll    time.Duration
 
 	// open ends when the stream is closed.
 	open    context.Context
@@ -76,20 +78,25 @@ func (s *stream) cutBacklog(ctx context.Context) error {
 	return err
 }
 
-// Confirm renews the lease, and forgets the batches before lsn.
+// Confirm renews the lease, and forgets the batches before lsn that the replay window does not keep.
 func (s *stream) Confirm(lsn change.LSN) error {
 	if !s.leads {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(s.open, Lease)
 	defer cancel()
+	keepFrom := int64(math.MaxInt64)
+	if s.log.hasWindow {
+		keepFrom = s.log.windowStart.Load()
+	}
 	held := false
 	err := s.log.query(ctx, `
 		WITH pruned AS (
-			DELETE FROM {schema}.walrelay_batches WHERE $3 > 0::int8 AND number < (SELECT number FROM `+lastBatchBefore("0")+`))
+			DELETE FROM {schema}.walrelay_batches WHERE $3 > 0::int8 AND number < (
+				SELECT max(number) FROM {schema}.walrelay_batches WHERE number < least($4::int8, `+confirmed+`) >> 16))
 		UPDATE {schema}.walrelay_capture SET lease_until = now() + $2, confirmed = greatest(confirmed, $3)
 		WHERE holder = $1 RETURNING true`,
-		[]any{s.log.holder, Lease, int64(lsn)}, func(row pgx.Rows) error { return row.Scan(&held) })
+		[]any{s.log.holder, Lease, int64(lsn), keepFrom}, func(row pgx.Rows) error { return row.Scan(&held) })
 	if err == nil && !held {
 		return errLeaseLost
 	}
@@ -140,7 +147,7 @@ func (s *stream) Read(ctx context.Context, known source.Knowledge, handler sourc
 }
 
 func (s *stream) fetch(ctx context.Context, pages chan<- *page) error {
-	previous, err := s.batchBefore(ctx, s.from)
+	previous, err := s.firstBatch(ctx)
 	if err != nil {
 		return err
 	}
@@ -164,6 +171,14 @@ type batch struct {
 }
 
 func (b *batch) scan(row pgx.Rows) error { return row.Scan(&b.number, &b.snapshot) }
+
+// firstBatch returns the batch that the stream goes on from.
+func (s *stream) firstBatch(ctx context.Context) (batch, error) {
+	if s.replays {
+		return s.firstBatchOfReplay(ctx)
+	}
+	return s.batchBefore(ctx, s.from)
+}
 
 func (s *stream) batchBefore(ctx context.Context, position change.LSN) (b batch, err error) {
 	err = s.log.read(ctx, `SELECT number, snapshot::text FROM `+lastBatchBefore("$1::int8"), []any{int64(position)}, b.scan)

@@ -148,7 +148,12 @@ func CopyPrefix(slot string) string { return fmt.Sprintf("%.44s_catchup_", slot)
 
 // CopySlot makes a copy of a slot that lasts as long as this connection.
 func (c *Conn) CopySlot(ctx context.Context, slot string) (name string, err error) {
-	name = fmt.Sprint(CopyPrefix(slot), c.PID)
+	return c.CopySlotAs(ctx, slot, CopyPrefix(slot))
+}
+
+// CopySlotAs is CopySlot for a copy whose name has another prefix.
+func (c *Conn) CopySlotAs(ctx context.Context, slot, prefix string) (name string, err error) {
+	name = fmt.Sprint(prefix, c.PID)
 	sql := fmt.Sprintf("SELECT pg_copy_logical_replication_slot(%s, %s, true)", postgres.Literal(slot), postgres.Literal(name))
 	if err := c.makeTemporary(ctx, sql); err != nil {
 		return "", fmt.Errorf("copy slot %q: %w", slot, err)
