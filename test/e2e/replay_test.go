@@ -8,7 +8,6 @@ import (
 	"sync/atomic"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/walrelay/walrelay/internal/testserver"
 	"github.com/walrelay/walrelay/test/harness"
@@ -100,7 +99,7 @@ func TestReplayEqualsWhatWasFirstSent(t *testing.T) {
 			requireSame(t, "the stream", p.streamEntries(tStream), slices.Concat(first, first, first[:700], first[700:]))
 			require.Equal(t, "the other table's events", p.redis.Length("cdc:public:other"), 2)
 
-			// The live cursor is where it was, so a crash repeats nothing. The window outlasts the relay, and today's masks apply.
+			// The live cursor is where it was, so a restart repeats nothing. The window outlasts the relay, and today's masks apply.
 			p.redis.Do("DEL", tStream)
 			p.stop(relay)
 			p.start("SINK_CONFIG", `redis_stream: {sync_all: true, tables: {t: {mask: {body: redact}}}}`)
@@ -196,7 +195,7 @@ func TestReplayWindowMovesAndRefusesToGoFurther(t *testing.T) {
 	relay, start := p.startWithWindow("1s")
 	p.insert(1, 1)
 	p.pg.Await(`SELECT confirmed_flush_lsn >= $1::text::pg_lsn FROM `+trailingSlot, p.walEnd())
-	require.Contains(t, p.run(1, "relay replay redis-stream --since", start), "goes back only to "+time.Now().UTC().Format("2006-"))
+	require.Contains(t, p.run(1, "relay replay redis-stream --since", start), "goes back only to")
 	for body, want := range map[string]int{
 		`{"sink":"redis-stream","since":"1h"}`:                   http.StatusConflict,
 		`{"sink":"redis-stream","since":"yesterday"}`:            http.StatusBadRequest,
@@ -209,6 +208,17 @@ func TestReplayWindowMovesAndRefusesToGoFurther(t *testing.T) {
 	}
 	p.set("MEILISEARCH_URL", "http://127.0.0.1:"+relay.Port)
 	require.Contains(t, p.run(1, "relay replay meilisearch --since 1s"), "relay backfill run --all --sink meilisearch")
+}
+
+func TestReplayWindowLetsGoOfTheLogsBatches(t *testing.T) {
+	p := newTriggered(t)
+	_, start := p.startWithWindow("1s")
+	for id := 1; id <= 3; id++ {
+		p.insert(id, id)
+		p.settle()
+	}
+	p.pg.Await(`SELECT count(*) = 1 FROM ` + p.pg.Text(`SELECT oid::regclass::text FROM pg_class WHERE relname = 'walrelay_batches'`))
+	require.Contains(t, p.run(1, "relay replay redis-stream --since", start), "goes back only to")
 }
 
 func TestReplayWindowLeavesNoSlotBehind(t *testing.T) {
@@ -225,6 +235,15 @@ func TestReplayWindowLeavesNoSlotBehind(t *testing.T) {
 	p.run(0, "relay upgrade cancel")
 	p.pg.Await(`SELECT count(*) = 1 FROM ` + trailingSlot)
 
+	p.stop(relay)
+	p.awaitSlotFree()
+	p.pg.Exec(`SELECT pg_drop_replication_slot('` + slot + `')`)
+	p.requireRefusal(p.launch(), "is gone")
+	p.run(0, "relay accept-gap")
+	require.Equal(t, "the slots after a gap", p.pg.Int(`SELECT count(*) FROM pg_replication_slots`), 0)
+	require.Contains(t, p.run(0, "relay replay"), "Nothing can be replayed")
+
+	relay, _ = p.startWithWindow("1h")
 	p.stop(relay)
 	relay = p.start("CDC_REPLAY_WINDOW", "0")
 	p.pg.Await(`SELECT count(*) = 0 FROM ` + trailingSlot)

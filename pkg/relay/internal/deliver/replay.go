@@ -71,6 +71,8 @@ func (r *replayer) Write(ctx context.Context, messages []sinks.Message) (int, er
 	for i := range messages {
 		messages[i].Replay = r.replay.ID
 	}
+	r.live.replayWrites.Add(1)
+	defer r.live.replayWrites.Add(-1)
 	return r.live.Deliver(ctx, Request{Messages: messages})
 }
 

@@ -4,6 +4,7 @@ package deliver
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
@@ -47,6 +48,9 @@ type Sink struct {
 	newest   atomic.Pointer[instance]
 	// replaced has the sinks that were renewed and have yet to be closed.
 	replaced []sinks.Sink
+
+	// replayWrites counts the writes of replays that are under way.
+	replayWrites atomic.Int32
 
 	// turns guards current, reportLoss and rebuilds.
 	turns turns
@@ -151,7 +155,11 @@ func (s *Sink) Ping(ctx context.Context) error {
 	if !s.pings {
 		return nil
 	}
-	return s.doWithNewest(ctx, func(in *instance) error { return in.sink.(sinks.Pinger).Ping(ctx) })
+	err := s.doWithNewest(ctx, func(in *instance) error { return in.sink.(sinks.Pinger).Ping(ctx) })
+	if errors.Is(err, errBusy) && s.replayWrites.Load() > 0 {
+		return nil // A replay's slow write has kept the probe from its turn, which must not fail readiness.
+	}
+	return err
 }
 
 // Check asks the sink whether it would work, or probes it if it cannot say.

@@ -2,10 +2,13 @@ package deliver
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/walrelay/walrelay/pkg/sinks"
 )
+
+var errBusy = errors.New("the sink is busy with other work of this relay")
 
 // turns keeps the contract's promise that a sink serves one goroutine at a time. A lane
 // normally has its sink to itself, but a program may diagnose or prune the relay that streams.
@@ -22,7 +25,7 @@ func (t turns) take(ctx context.Context) error {
 	case t <- struct{}{}:
 		return nil
 	case <-ctx.Done():
-		return sinks.Unavailable(fmt.Errorf("the sink is busy with other work of this relay: %w", ctx.Err()))
+		return sinks.Unavailable(fmt.Errorf("%w: %w", errBusy, ctx.Err()))
 	}
 }
 
