@@ -95,11 +95,13 @@ func TestReplayEqualsWhatWasFirstSent(t *testing.T) {
 
 			require.Contains(t, p.run(0, "relay replay redis-stream --since", start), "done, 704 sent")
 			p.run(0, "relay replay redis-stream --table t --since", start, "--until", between)
+			cursor := p.redis.Do("HGET", "cdc:_walrelay:cursor:"+slot, "position")
+			require.Equal(t, "the live cursor", fmt.Sprint(cursor), p.events(tStream)[702].ID)
 			p.run(0, "relay replay redis-stream --since", between)
 			requireSame(t, "the stream", p.streamEntries(tStream), slices.Concat(first, first, first[:700], first[700:]))
 			require.Equal(t, "the other table's events", p.redis.Length("cdc:public:other"), 2)
 
-			// The live cursor is where it was, so a restart repeats nothing. The window outlasts the relay, and today's masks apply.
+			// The window outlasts the relay, and today's masks apply.
 			p.redis.Do("DEL", tStream)
 			p.stop(relay)
 			p.start("SINK_CONFIG", `redis_stream: {sync_all: true, tables: {t: {mask: {body: redact}}}}`)
@@ -122,20 +124,26 @@ func TestReplayReachesSinksThatDeduplicate(t *testing.T) {
 	p.insert(1, 1)
 	p.insert(2, 2)
 	p.settle()
+	until := p.sourceTime()
+	p.insert(3, 3)
+	p.settle()
 	first := receiver.Accepted()
 	for _, sink := range []string{"nats", "kafka", "sqs", "webhook"} {
-		status, body := relay.Request(http.MethodPost, "/replay", fmt.Sprintf(`{"sink":%q,"since":%q}`, sink, start))
+		request := fmt.Sprintf(`{"sink":%q,"since":%q,"until":%q}`, sink, start, until)
+		status, body := relay.Request(http.MethodPost, "/replay", request)
 		require.Equal(t, body, status, http.StatusAccepted)
 	}
 	p.pg.Await(`SELECT count(*) = 4 FROM walrelay.replays WHERE state = 'done' AND sent = 2`)
 
-	twice := slices.Concat(first, first)
-	requireSame(t, "JetStream", jetStream.Last("GTC", 4), twice)
+	twice := slices.Concat(first, first[:2])
+	requireSame(t, "JetStream", jetStream.Last("GTC", 5), twice)
 	requireSame(t, "Kafka", broker.Payloads("cdc.public.t"), twice)
+	cursors := broker.Payloads("cdc._walrelay")
+	require.Contains(t, cursors[len(cursors)-1], harness.ParseEvent(t, first[2]).ID)
 	requireSame(t, "SQS", slices.Sorted(slices.Values(queue.Bodies())), slices.Sorted(slices.Values(twice)))
 	posts := receiver.Posts()
-	require.Equal(t, "the event's id", posts[2].Header.Get("X-Gtc-Event-Id"), posts[0].Header.Get("X-Gtc-Event-Id"))
-	require.Equal(t, "the delivery's id", posts[2].Header.Get("webhook-id"), posts[0].Header.Get("webhook-id")+":replay-4")
+	require.Equal(t, "the event's id", posts[3].Header.Get("X-Gtc-Event-Id"), posts[0].Header.Get("X-Gtc-Event-Id"))
+	require.Equal(t, "the delivery's id", posts[3].Header.Get("webhook-id"), posts[0].Header.Get("webhook-id")+":replay-4")
 }
 
 func TestReplayOutlastsAKillBesideLiveDelivery(t *testing.T) {

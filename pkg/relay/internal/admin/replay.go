@@ -201,7 +201,8 @@ func checkReplayTables(ctx context.Context, p *pipeline.Pipeline, destination *p
 	}
 	for _, name := range names {
 		if !taken[name] {
-			return newReplayError(ErrBadReplay, "sink %s takes no table %q: name one that it takes, as schema.table", destination.Name, name)
+			return newReplayError(ErrBadReplay, "sink %s takes no table %q: name one that it takes, as schema.table",
+				destination.Name, name)
 		}
 	}
 	return nil
