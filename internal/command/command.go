@@ -30,12 +30,15 @@ type commands struct {
 	Approval approval         `embed:""`
 
 	Run    runCommand    `cmd:"" default:"withargs" help:"Stream changes, or stand by while another relay does (the default)."`
-	Tail   tailCommand   `cmd:"" help:"Show changes as they happen, unmasked, and leave nothing behind."`
+	Tail   tailCommand   `cmd:"" help:"Show changes as they happen: unmasked, or as one sink gets them."`
 	Doctor doctorCommand `cmd:"" help:"Check the database, the state store and the sinks, and say what to fix. Changes nothing."`
 	Status statusCommand `cmd:"" help:"Show the slot, each sink's lag, backfills and dead letters. The relay may be down."`
 	Health healthCommand `cmd:"" help:"Exit 0 if the relay on HTTP_PORT has started. For a container's health check."`
 
 	Explain explainCommand `cmd:"" help:"Say what each sink makes of one row, and what it holds now. Changes nothing."`
+	Pause   pauseCommand   `cmd:"" help:"Stop writing to a sink, as for maintenance. Its changes wait in the source."`
+	Resume  resumeCommand  `cmd:"" help:"Let a paused sink catch up."`
+	Skip    skipCommand    `cmd:"" help:"Park the event at which a sink is stuck."`
 	Replay  replayCommand  `cmd:"" help:"Send past changes to one event sink again."`
 
 	Grants    grantsCommand    `cmd:"" help:"Print the SQL that gives a role the least that it needs."`
