@@ -42,6 +42,21 @@ func TestAPausedSinkLosesNothingAcrossARestartAndDelaysNoOther(t *testing.T) {
 	})
 }
 
+func TestAReplayWaitsWhileItsSinkIsPaused(t *testing.T) {
+	p := newPipeline(t)
+	p.set("CDC_REPLAY_WINDOW", "1h")
+	p.start()
+	since := p.awaitReplayWindow()
+	p.insert(1, 3)
+	p.settle()
+	p.run(0, "relay pause redis-stream")
+	p.run(0, "relay replay redis-stream --no-wait --since", since)
+	testserver.Until(t, "the replay waits", func() bool { return strings.Contains(p.run(0, "relay replay"), "the sink is paused") })
+	require.Equal(t, "the events", p.redis.Length(tStream), 3)
+	p.run(0, "relay resume redis-stream")
+	p.awaitLength(tStream, 6)
+}
+
 func TestNothingTouchesAPausedSinkWhileItsServerIsDown(t *testing.T) {
 	p := newPipeline(t)
 	documents := testserver.NewRedisJSON(t)

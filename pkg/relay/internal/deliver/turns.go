@@ -48,3 +48,12 @@ func (s *Sink) do(ctx context.Context, call func(*instance) error) error {
 	_, err := inTurn(ctx, s, func(current *instance) (struct{}, error) { return struct{}{}, call(current) })
 	return err
 }
+
+// AwaitIdle returns once the calls to the sink that were under way, or waiting for their turn, have ended.
+func (s *Sink) AwaitIdle(ctx context.Context) error {
+	if err := s.turns.take(ctx); err != nil {
+		return err
+	}
+	s.turns.release()
+	return nil
+}

@@ -67,6 +67,10 @@ func (w *worker) rest(ctx context.Context) error {
 	if !w.isPaused() {
 		return nil
 	}
+	// A replay or the audit may be in the middle of a call.
+	if err := w.destination.Sink.AwaitIdle(ctx); err != nil {
+		return err
+	}
 	w.resting.Store(true)
 	defer w.resting.Store(false)
 	return w.await(ctx, func() bool { return !w.isPaused() || w.overBudget.Load() })

@@ -26,6 +26,9 @@ const (
 // it: a replay asks before each write, and gives up its stream and its temporary slot while it is held.
 func (w *worker) replayHold() error {
 	const patience = 10 * time.Second
+	if w.isPaused() {
+		return errors.New("the sink is paused")
+	}
 	if failure := w.lane.Failure(); failure != nil && w.lane.FailingFor() > patience {
 		return fmt.Errorf("the sink is failing: %w", failure)
 	}

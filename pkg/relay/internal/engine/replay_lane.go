@@ -73,7 +73,8 @@ func (r *replayRun) newShift(taking context.Context, queue *feed.Queue) lane.Shi
 		shift.DeadLetters = replayParking{DeadLetters: parking{session: s, worker: w, shaper: router.NewUncountedShaper(s.watcher)}, run: r}
 	}
 	if router.CountsTransactions() {
-		shift.Sift = router.NewUncountedShaper(s.watcher).Sift
+		shift.Wants = router.NewUncountedShaper(s.watcher).Sift
+		shift.Sift = shift.Wants
 	}
 	database := s.watcher.Database(s.leader.Identity().PublicationNames())
 	overflow := overflow{session: s, worker: w, deadLetters: shift.DeadLetters}
