@@ -15,7 +15,8 @@ type Status struct {
 	Checkpoint change.LSN
 	SavedAt    time.Time
 	Cursors    map[string]change.Position
-	// PausedSinks says since when each of them has been paused, and StuckAt has the id of the event at which each failing sink last stopped.
+	// PausedSinks says since when each of them has been paused.
+	// StuckAt has the id of the event at which each failing sink last stopped.
 	PausedSinks map[string]time.Time
 	StuckAt     map[string]string
 	// Gaps says which changes may have been missed.

@@ -44,7 +44,8 @@ func TestBillingIsCalledOnceForEachOrderThatBecomesPaid(t *testing.T) {
 		billing := testserver.NewReceiver(t)
 		p.pg.Exec(`
 			CREATE TABLE orders (id int PRIMARY KEY, status text, note text); ALTER TABLE orders ALTER note SET STORAGE EXTERNAL;
-			INSERT INTO orders SELECT g, CASE WHEN g > 100 THEN 'paid' WHEN g > 1 THEN 'new' END, ` + big + ` FROM generate_series(1, 300) g`)
+			INSERT INTO orders SELECT g, CASE WHEN g > 100 THEN 'paid' WHEN g > 1 THEN 'new' END, ` + big + `
+			FROM generate_series(1, 300) g`)
 		p.set("REDIS_URL", "", "CDC_BACKFILL_MODE", "auto", "BILLING_URL", billing.URL, "BILLING_SECRET", "hunter2",
 			"SINK_CONFIG", recipeIn(t, "acting-on-changes.md"))
 
@@ -57,7 +58,8 @@ func TestBillingIsCalledOnceForEachOrderThatBecomesPaid(t *testing.T) {
 		relay := p.start()
 		p.pg.Exec(`UPDATE orders SET status = 'paid' WHERE id IN (1, 2, 101)`)
 		p.pg.Exec(`UPDATE orders SET note = 'gift' WHERE id IN (2, 3, 102)`)
-		p.pg.Exec(`UPDATE orders SET status = NULL WHERE id = 2; INSERT INTO orders VALUES (301, 'new'); DELETE FROM orders WHERE id IN (4, 104)`)
+		p.pg.Exec(`UPDATE orders SET status = NULL WHERE id = 2; INSERT INTO orders VALUES (301, 'new')`)
+		p.pg.Exec(`DELETE FROM orders WHERE id IN (4, 104)`)
 		p.settle()
 		require.Equal(t, "the posts", operations(p.posted(billing)), "UPDATE orders 1, UPDATE orders 2")
 
@@ -186,7 +188,8 @@ INSERT 6 null 0 true null`)
 func TestPlacesInATransactionAreTheSameAfterAKill(t *testing.T) {
 	onSlotAndTriggers(t, func(t *testing.T, p *pipeline) {
 		const rows = 20000
-		p.set("CDC_BATCH_MAX_EVENTS", "20", "SINK_CONFIG", `redis_stream: {include: [transaction], tables: {t: {filter: 'new.id % 10 == 1'}}}`)
+		p.set("CDC_BATCH_MAX_EVENTS", "20",
+			"SINK_CONFIG", `redis_stream: {include: [transaction], tables: {t: {filter: 'new.id % 10 == 1'}}}`)
 		relay := p.start()
 		p.insert(1, rows)
 		p.awaitLength(tStream, 10)

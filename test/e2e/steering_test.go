@@ -15,7 +15,9 @@ import (
 func TestAPausedSinkLosesNothingAcrossARestartAndDelaysNoOther(t *testing.T) {
 	onSlotAndTriggers(t, func(t *testing.T, p *pipeline) {
 		other := testserver.NewRedis(t)
-		p.set("SINK_CONFIG", `{redis_stream: {sync_all: true}, sinks: {other: {type: redis_stream, url: "`+other.URL+`", max_stream_len: 0, sync_all: true}}}`)
+		p.set("SINK_CONFIG", `
+redis_stream: {sync_all: true}
+sinks: {other: {type: redis_stream, url: "`+other.URL+`", max_stream_len: 0, sync_all: true}}`)
 		relay := p.start()
 		require.Contains(t, p.run(1, "relay pause redis"), `no such sink as "redis"`, "redis-stream")
 		p.insertWide(1, 500)
@@ -44,9 +46,7 @@ func TestAPausedSinkLosesNothingAcrossARestartAndDelaysNoOther(t *testing.T) {
 
 func TestAReplayWaitsWhileItsSinkIsPaused(t *testing.T) {
 	p := newPipeline(t)
-	p.set("CDC_REPLAY_WINDOW", "1h")
-	p.start()
-	since := p.awaitReplayWindow()
+	_, since := p.startWithWindow("1h")
 	p.insert(1, 3)
 	p.settle()
 	p.run(0, "relay pause redis-stream")
@@ -159,8 +159,9 @@ sinks:
 		if kept := p.pg.Int(`SELECT ` + retained); kept >= 2*budget {
 			t.Fatalf("the slots keep %d bytes", kept)
 		}
-		p.pg.Await(`SELECT `+retained+` < $1 OR pg_current_wal_lsn() - confirmed_flush_lsn < $2 FROM pg_replication_slots WHERE slot_name = $3`,
-			budget*5/4, budget/2, slot)
+		p.pg.Await(`
+			SELECT `+retained+` < $1 OR pg_current_wal_lsn() - confirmed_flush_lsn < $2
+			FROM pg_replication_slots WHERE slot_name = $3`, budget*5/4, budget/2, slot)
 	}
 	p.awaitLength(tStream, rows)
 	requireSequence(t, p.events(tStream), rows)

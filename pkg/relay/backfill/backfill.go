@@ -216,8 +216,8 @@ func refusal(table state.KnownTable, sink string) error {
 	case table.Membership == "":
 		return fmt.Errorf("table %s is not in the publication, so %w", table.TableName, ErrRefused)
 	case len(table.Readers) == 0:
-		return fmt.Errorf("no sink takes the rows of %s, so %w: check the `Destination.Rules`, whose filters and operations must let READ through, "+
-			"and `Config.ExcludedTables`", table.TableName, ErrRefused)
+		return fmt.Errorf("no sink takes the rows of %s, so %w: check the `Destination.Rules`, "+
+			"whose filters and operations must let READ through, and `Config.ExcludedTables`", table.TableName, ErrRefused)
 	default:
 		return fmt.Errorf("sink %q does not take %s, or its filter leaves out READ events, so %w there: the sinks that take those are %q",
 			sink, table.TableName, ErrRefused, readersOf(table))

@@ -45,6 +45,6 @@ func (d *doctor) checkBudget(capacity catalog.Capacity) {
 		return
 	}
 	d.list.Add(checklist.Warn, name,
-		fmt.Sprintf("one dead sink could take the slot past max_slot_wal_keep_size of %s, and every sink would then have a gap", capacity.KeepLimit),
+		"one dead sink could take the slot past max_slot_wal_keep_size of "+capacity.KeepLimit+", and every sink would then have a gap",
 		fmt.Sprintf("set `Config.WALBudget` to %dMB, so that only that sink loses its changes", max(limit/2/units.MiB, 1)))
 }

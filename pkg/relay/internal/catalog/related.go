@@ -80,7 +80,8 @@ func (c *Catalog) Related(ctx context.Context, table state.KnownTable, publicati
 			(
 				SELECT jsonb_agg(jsonb_build_object('Schema', nspname, 'Name', relname, 'Full', relreplident = 'f',
 					'IsPartition', relispartition,
-					'PartitionKey', (SELECT `+columnNamesIn("partrelid", "partattrs[0:]")+` FROM pg_partitioned_table WHERE partrelid = c.oid),
+					'PartitionKey', (
+						SELECT `+columnNamesIn("partrelid", "partattrs[0:]")+` FROM pg_partitioned_table WHERE partrelid = c.oid),
 					'Columns', ARRAY(SELECT attname FROM `+columns+` AND `+isIdentityColumn+`)) ORDER BY parent <> 0, relname)
 				FROM `+withDescendants("$1::oid")+` JOIN pg_class c ON c.oid = member JOIN pg_namespace n ON n.oid = relnamespace
 				WHERE parent = 0 OR $2 AND relkind = 'r'),

@@ -38,7 +38,8 @@ type window struct {
 	// provable is false if mustSee may lack some.
 	provable bool
 
-	// keepsRows is set if a chunk's row is to be brought up to date even if the stream has given all of it, since some sink may ignore that.
+	// keepsRows is set if a chunk's row is to be brought up to date even if the
+	// stream has given all of it, since some sink may ignore that.
 	keepsRows bool
 
 	// shape is the table as the stream's changes have shown it, or nil if there were none.

@@ -60,7 +60,7 @@ func (p *Pipeline) IdentityNeeds(
 		if !slices.ContainsFunc(p.Destinations, func(d *Destination) bool { return d.Router.MayNeedOldValues(names[id]) }) {
 			continue
 		}
-		table, err := history.Catalog.Related(ctx, history.Table(id), nil)
+		table, err := history.Related(ctx, history.Table(id), nil)
 		if errors.Is(err, catalog.ErrUnpublished) { // It has just been dropped.
 			continue
 		}
@@ -76,13 +76,13 @@ func (p *Pipeline) IdentityNeeds(
 	return needs, nil
 }
 
-// identityNeed looks at a table and at each of its partitions or children, which have identities of their own. It returns nil if all will do.
+// identityNeed looks at a table and at each of its partitions or children, which have identities of their own.
+// It returns nil if all will do.
 func (p *Pipeline) identityNeed(table *catalog.Related, lineage route.Lineage) *IdentityNeed {
 	var total route.Lack
 	var statements []string
 	for _, identity := range table.Identities {
-		// Triggers go by a partition's root, and send the whole old row of a table that has no identity.
-		if identity.Full || p.hasTriggers && (identity.IsPartition || len(identity.Columns) == 0) {
+		if identity.Full || !p.Source.Heeds(identity) {
 			continue
 		}
 		var lack route.Lack
@@ -120,8 +120,9 @@ func (p *Pipeline) partitionNeeds(table *catalog.Related, lineage route.Lineage)
 	for _, d := range p.Destinations {
 		for _, column := range d.Router.AskedIfChanged(table.Table, lineage, key) {
 			needs = append(needs, IdentityNeed{
-				Table:   table.TableName,
-				Problem: fmt.Sprintf("is partitioned by %q, so changed(%[1]q) in sink %s misses a row that moves to another partition", column, d.Name),
+				Table: table.TableName,
+				Problem: fmt.Sprintf("is partitioned by %q, so changed(%[1]q) in sink %s misses a row that moves to another partition",
+					column, d.Name),
 				Advice:  "such a row arrives as a DELETE and an INSERT, so let the rules take inserts too",
 				Partial: true,
 			})

@@ -73,7 +73,6 @@ type Pipeline struct {
 	pools catalog.Pools
 	// storeInSource is set if the state store is reached through DatabaseURL.
 	storeInSource bool
-	hasTriggers   bool
 	publication   string
 	// publishAll allows a publication FOR ALL TABLES.
 	publishAll bool
@@ -95,7 +94,6 @@ func New(config Config) (_ *Pipeline, err error) {
 		Metrics:        metrics.New(),
 		storeInSource:  config.StateDatabaseURL == config.DatabaseURL,
 		loggedNeeds:    &sync.Map{},
-		hasTriggers:    config.Source.Kind == source.Trigger,
 		publication:    config.Source.Publication,
 	}
 	p.Destinations, err = newDestinations(config, p.Metrics)

@@ -14,7 +14,7 @@ import (
 	"github.com/walrelay/walrelay/pkg/sinks"
 )
 
-var errJoinsNeedReads = errors.New("its filter or its operations leave out READ, which is how joined documents are refreshed: let it take READ")
+var errJoinsNeedReads = errors.New("its filter or operations leave out READ, by which joined documents are refreshed: let it take READ")
 
 // joins parses the joins of one of the rules' entries.
 func (p *ruleParser) joins(entry string, joins []rules.Join) join.Specs {

@@ -188,7 +188,8 @@ func (p *ruleParser) step(where string, t rules.Transform) *transform.Step {
 		p.note(where, err)
 	}
 	for _, text := range step.StrangeOperations() {
-		p.config.Log.Warn(fmt.Sprintf("a filter compares op with %q, which it never is: use one of %s", text, transform.EveryOp), "in", where)
+		message := fmt.Sprintf("a filter compares op with %q, which it never is: use one of %s", text, transform.EveryOp)
+		p.config.Log.Warn(message, "in", where)
 	}
 	if p.config.Sink.Naming.Layout != sinks.Events {
 		p.checkRowFilter(where, step)

@@ -51,7 +51,7 @@ func (p *ruleParser) selection(where string, operations []change.Op, updates rul
 func (p *ruleParser) checkRowFilter(where string, step *transform.Step) {
 	const why = "this filter says which rows belong, so it cannot "
 	if step.ComparesRows() {
-		p.note(where, errors.New(why+"use changed(): to spare a sink the updates that change nothing, set `Rules.Updates = ChangedUpdates`"))
+		p.note(where, errors.New(why+"use changed(): to leave out updates that change nothing, set `Rules.Updates = ChangedUpdates`"))
 	}
 	if step.ReadsContext() {
 		p.note(where, errors.New(why+"read the context: filter on a column"))

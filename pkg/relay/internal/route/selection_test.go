@@ -94,7 +94,8 @@ func TestAnOperationInLowerCaseGetsAWarning(t *testing.T) {
 	config.Log = slog.New(slog.NewTextHandler(&log, nil))
 	_, err := New(config)
 	datatest.Check(t, err)
-	datatest.Prints(t, "the warnings", regexp.MustCompile(`with \S+,`).FindAllString(log.String(), -1), `[with \"delete\", with \"update\",]`)
+	named := regexp.MustCompile(`with \S+,`).FindAllString(log.String(), -1)
+	datatest.Prints(t, "the warnings", named, `[with \"delete\", with \"update\",]`)
 }
 
 func TestAMaskHidesNoChange(t *testing.T) {
@@ -170,7 +171,7 @@ func TestLackedOldValuesAreThoseThatAnEventCanReach(t *testing.T) {
 func TestRulesAboutChangesAreRefusedWhereTheyCannotWork(t *testing.T) {
 	joined := rules.Table{Joins: []rules.Join{{Name: "o", Table: "orders", Transform: rules.Transform{Filter: `changed()`}}}}
 	for want, config := range map[string]Config{
-		"cannot use changed(): to spare":  configFor(t, keyedSink(), filtering(`changed("email")`)),
+		"cannot use changed(): to leave":  configFor(t, keyedSink(), filtering(`changed("email")`)),
 		"cannot read the context":         configFor(t, keyedSink(), filtering(`context.user == "a"`)),
 		"which related rows belong":       configFor(t, eventSink{}, forUsers(joined)),
 		"a column's name in quotes":       configFor(t, eventSink{}, filtering(`changed(new.email)`)),

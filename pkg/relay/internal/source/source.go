@@ -30,6 +30,8 @@ type Source interface {
 	Publications(ctx context.Context, view View) (catalog.Publications, error)
 	// LostTable is what to say of a table that the source has stopped capturing.
 	LostTable() string
+	// Heeds reports whether the old values that the source sends are limited by a table's or a partition's replica identity.
+	Heeds(identity catalog.Identity) bool
 
 	State(ctx context.Context) (State, error)
 	// BytesBetween measures the WAL from one position to a later one. It is false if positions are no measure of bytes.

@@ -60,7 +60,8 @@ func (p *Pipeline) lacksOld(f *boundFilter, read Read, identity []string) bool {
 	return lacks(read.Column)
 }
 
-// readsOfMissingOldRow lists the reads of the identity's own columns that fail on an UPDATE which leaves those alone, and so has no old row.
+// readsOfMissingOldRow lists the reads of the identity's own columns that fail
+// on an UPDATE which leaves those alone, and so has no old row.
 func (p *Pipeline) readsOfMissingOldRow(f *boundFilter, identity []string) []Read {
 	if p.Verdict(change.Update) == Never {
 		return nil

@@ -73,6 +73,9 @@ func (s *Source) Publications(ctx context.Context, view source.View) (catalog.Pu
 // LostTable implements source.Source.
 func (s *Source) LostTable() string { return "was taken out of the publication" }
 
+// Heeds implements source.Source.
+func (s *Source) Heeds(catalog.Identity) bool { return true }
+
 // State implements source.Source.
 func (s *Source) State(ctx context.Context) (source.State, error) {
 	current, _, err := s.read(ctx)

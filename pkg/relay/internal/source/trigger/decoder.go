@@ -87,7 +87,8 @@ func (d *decoder) decode(ctx context.Context, p *page) error {
 	return d.handler.Flush()
 }
 
-// joinGroup adds an entry's transaction, whose last row has the id end, to the group. It starts a new one if every transaction so far is over.
+// joinGroup adds an entry's transaction, whose last row has the id end, to the group.
+// It starts a new one if every transaction so far is over.
 func (d *decoder) joinGroup(e *entry, end int64) {
 	if e.id > d.groupEnd {
 		d.group = e.xid

@@ -100,6 +100,11 @@ func (s *Source) Publications(ctx context.Context, view source.View) (catalog.Pu
 // LostTable implements source.Source.
 func (s *Source) LostTable() string { return "has lost its trigger, which `relay apply` restores" }
 
+// Heeds implements source.Source. Triggers go by a partition's root, and send the whole old row of a table that has no identity.
+func (s *Source) Heeds(identity catalog.Identity) bool {
+	return !identity.IsPartition && len(identity.Columns) > 0
+}
+
 // State implements source.Source.
 func (s *Source) State(ctx context.Context) (source.State, error) {
 	log, err := s.log.State(ctx)
