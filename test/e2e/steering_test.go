@@ -172,6 +172,7 @@ sinks:
 	relay = p.launch()
 	relay.AwaitNotReady("sink hook missed the changes between")
 	relay.AwaitMetric(`cdc_sink_gap{sink="hook"}`, 1)
+	relay.AwaitMetric(`cdc_sync_tables{sink="hook",state="stale"}`, 1)
 	p.insert(rows+1, rows+1)
 	p.settle()
 	require.Contains(t, p.run(1, "relay doctor"), "CDC_WAL_BUDGET", "relay accept-gap")

@@ -29,7 +29,7 @@ type Copy struct {
 	Failure string
 	// Remedy is what to do about a Stale copy.
 	Remedy string
-	// Gap is set if the cause is one of the Snapshot's TableGaps.
+	// Gap is set if the cause is one of the Snapshot's TableGaps, or its sink's Gap.
 	Gap bool
 }
 

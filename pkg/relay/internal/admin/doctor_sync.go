@@ -24,7 +24,7 @@ func (d *doctor) checkSync(ctx context.Context) {
 	if len(ledger.Copies) == 0 {
 		return
 	}
-	d.listCopies(resync.Judge(ledger).Copies)
+	d.listCopies(judgeCopies(ledger, d.checkpoint))
 
 	prospects, err := d.preview(ctx, ledger)
 	if err != nil {
@@ -48,7 +48,7 @@ func (d *doctor) listCopies(copies []health.Copy) {
 		name := fmt.Sprintf("%s in %s", c.Table, c.Sink)
 		detail := fmt.Sprintf("%s since %s: %s", c.State, c.Since.UTC().Format(time.RFC3339), c.Explain())
 		switch {
-		case c.Gap: // The check of the store has reported it.
+		case c.Gap: // The check of the store, or of the sink, has reported it.
 		case c.State == health.Stale:
 			d.list.Add(checklist.Fail, name, detail, c.Remedy)
 		case c.State == health.Syncing:

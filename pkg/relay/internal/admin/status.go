@@ -55,9 +55,18 @@ func ReadStatus(ctx context.Context, p *pipeline.Pipeline) (status Status, err e
 		return Status{}, err
 	}
 	p.AddRemedies(ctx, ledger.Gaps)
-	status.Copies = resync.Judge(ledger).Copies
+	status.Copies = judgeCopies(ledger, status.Checkpoint)
 	status.Source, status.SourceError = p.Source.State(ctx)
 	return status, nil
+}
+
+// judgeCopies gives each copy the state that a streaming relay reports.
+func judgeCopies(ledger state.Ledger, checkpoint state.Checkpoint) []health.Copy {
+	copies := resync.Judge(ledger).Copies
+	for sink, steering := range checkpoint.Steering {
+		copies = pipeline.WithSinkGap(copies, sink, pipeline.GapOf(steering))
+	}
+	return copies
 }
 
 // SchemaChanges returns the latest changes to routed tables, the newest first, and how many are on record.

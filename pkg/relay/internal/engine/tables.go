@@ -8,6 +8,7 @@ import (
 	"github.com/walrelay/walrelay/pkg/internal/pause"
 	"github.com/walrelay/walrelay/pkg/internal/state"
 	"github.com/walrelay/walrelay/pkg/relay/health"
+	"github.com/walrelay/walrelay/pkg/relay/internal/pipeline"
 	"github.com/walrelay/walrelay/pkg/relay/internal/source"
 )
 
@@ -88,5 +89,8 @@ func (s *session) takeBaselines(ctx context.Context) error {
 func (s *session) describeCopies(snapshot *health.Snapshot) {
 	report := s.resync.Report()
 	snapshot.Copies = report.Copies
+	for _, sink := range snapshot.Sinks {
+		snapshot.Copies = pipeline.WithSinkGap(snapshot.Copies, sink.Name, sink.Gap)
+	}
 	snapshot.FailingBackfills = report.FailingBackfills
 }
