@@ -28,7 +28,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: Sink {{ $labels.sink }} has missed changes, which were given up to stay within the WAL budget.
-          description: relay status gives the range. Bring the sink's consumers up to date, and run relay accept-gap.
+          description: relay status gives the range. Bring the sink's consumers up to date, and run relay accept-gap --sink {{ $labels.sink }}.
       - alert: WalrelayWALGrowing
         expr: max by (job) (cdc_retained_wal_bytes) > 5e9 and max by (job) (deriv(cdc_retained_wal_bytes[15m])) > 0
         for: 15m

@@ -23,13 +23,26 @@ func (c forgetCommand) Run(ctx context.Context, program *wiring.Program, flags *
 	return nil
 }
 
-type acceptGapCommand struct{}
+type acceptGapCommand struct {
+	Sink string `help:"Accept only what this sink has lost to the WAL budget."`
+}
 
-func (acceptGapCommand) Run(ctx context.Context, program *wiring.Program, flags *approval) error {
+func (c acceptGapCommand) accept(ctx context.Context, program *wiring.Program) ([]string, error) {
+	if c.Sink == "" {
+		return program.Relay.AcceptGap(ctx)
+	}
+	accepted, err := program.Relay.AcceptSinkGap(ctx, c.Sink)
+	if accepted == "" {
+		return nil, err
+	}
+	return []string{accepted}, nil
+}
+
+func (c acceptGapCommand) Run(ctx context.Context, program *wiring.Program, flags *approval) error {
 	if err := flags.refuseDryRun("accept-gap"); err != nil {
 		return err
 	}
-	accepted, err := program.Relay.AcceptGap(ctx)
+	accepted, err := c.accept(ctx, program)
 	for _, cause := range accepted {
 		fmt.Println("Accepted:", wording.Text(cause))
 	}

@@ -72,6 +72,8 @@ type status struct {
 	DeadLetters  int               `json:"dead_letters"`
 	Problems     []string          `json:"problems"`
 	Sync         []report.Copy     `json:"sync"`
+	// Replays has those that are active, since they keep WAL.
+	Replays []report.Replay `json:"replays,omitempty"`
 	// InSync is set if a relay is streaming, there are no problems, no sink is paused, and every table is in_sync in every sink.
 	InSync bool `json:"in_sync"`
 
@@ -157,7 +159,22 @@ func readStatus(ctx context.Context, program *wiring.Program) (*status, error) {
 			StuckAt:     stored.StuckAt[name],
 		})
 	}
+	s.Replays = activeReplays(ctx, program)
 	return s, nil
+}
+
+// activeReplays returns none if they cannot be read, since status must answer while the source is down and on an older store.
+func activeReplays(ctx context.Context, program *wiring.Program) (active []report.Replay) {
+	if program.Settings.ReplayWindow == 0 {
+		return nil
+	}
+	_, replays, _ := program.Relay.Replays(ctx)
+	for _, replay := range replays {
+		if replay.EndedAt.IsZero() {
+			active = append(active, report.NewReplay(replay))
+		}
+	}
+	return active
 }
 
 func slotState(stored relay.Status) string {
@@ -204,6 +221,9 @@ func (s *status) overview() cli.Grid {
 		{"Retained WAL", formatSize(s.RetainedWAL)},
 		{"Checkpoint", checkpoint},
 		{"Dead letters", s.DeadLetters},
+	}
+	for _, r := range s.Replays {
+		table = append(table, []any{fmt.Sprint("Replay ", r.ID), fmt.Sprintf("%s to %s, %d sent. %s", r.State, r.Sink, r.Sent, r.Note)})
 	}
 	for _, problem := range s.Problems {
 		table = append(table, []any{"Problem", problem})

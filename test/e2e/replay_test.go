@@ -294,3 +294,27 @@ func TestWALBudgetShrinksTheReplayWindow(t *testing.T) {
 	require.Contains(t, p.run(1, "relay replay webhook --since", start), "goes back only to", "CDC_WAL_BUDGET")
 	requireSequence(t, p.posted(receiver), 481)
 }
+
+func TestAReplayLeavesOutWhatHasLostItsMaskAndItsRetriesAreNoRepeats(t *testing.T) {
+	p := newPipeline(t)
+	hook := testserver.NewReceiver(t)
+	p.pg.Exec(`CREATE TABLE cards (id int PRIMARY KEY, pin text)`)
+	p.set("REDIS_URL", "", "WEBHOOK_URL", hook.URL,
+		"SINK_CONFIG", `webhook: {sync_all: true, tables: {t: {mask: {body: redact}}, cards: {mask: {pin: redact}}}}`)
+	relay, since := p.startWithWindow("1h")
+	p.pg.Exec(`INSERT INTO t VALUES (1, 2, 'secret'); INSERT INTO cards VALUES (1, 'secret')`)
+	p.settle()
+	p.stop(relay)
+
+	p.pg.Exec(`ALTER TABLE t DROP body; ALTER TABLE t RENAME n TO m; DROP TABLE cards`)
+	p.set("SINK_CONFIG", `webhook: {sync_all: true}`)
+	p.start()
+	hook.AnswerWith(http.StatusUnprocessableEntity)
+	p.run(2, "relay replay webhook --since", since)
+	hook.AnswerWith(http.StatusOK)
+	p.run(0, "relay dlq retry --all")
+
+	requireSummaries(t, p.posted(hook)[2:], `INSERT t null {"id":1,"n":2}`)
+	posts := hook.Posts()
+	require.Equal(t, "the retry's id", posts[len(posts)-1].Header.Get("Webhook-Id"), posts[0].Header.Get("Webhook-Id")+":replay-1")
+}

@@ -52,6 +52,8 @@ func TestAReplayWaitsWhileItsSinkIsPaused(t *testing.T) {
 	p.run(0, "relay pause redis-stream")
 	p.run(0, "relay replay redis-stream --no-wait --since", since)
 	testserver.Until(t, "the replay waits", func() bool { return strings.Contains(p.run(0, "relay replay"), "the sink is paused") })
+	require.Contains(t, p.run(0, "relay status"), "Replay 1", "the sink is paused")
+	require.Contains(t, p.run(1, "relay upgrade prepare"), "relay resume redis-stream")
 	require.Equal(t, "the events", p.redis.Length(tStream), 3)
 	p.run(0, "relay resume redis-stream")
 	p.awaitLength(tStream, 6)
@@ -194,7 +196,7 @@ sinks:
 		return relay.Metric(`cdc_sync_tables{sink="documents",state="in_sync"}`) == 2
 	})
 	require.Contains(t, p.run(0, "relay backfill verify"), "No drift")
-	require.Contains(t, p.run(0, "relay accept-gap"), "Accepted: sink hook missed")
+	require.Contains(t, p.run(0, "relay accept-gap --sink hook"), "Accepted: sink hook missed")
 	relay.AwaitReady()
 }
 
@@ -213,5 +215,35 @@ func TestABacklogPastTheBudgetCostsAHealthySinkNothing(t *testing.T) {
 	relay.AwaitNotReady("sink redis-stream missed the changes")
 	p.pg.Await(`SELECT pg_current_wal_lsn() - restart_lsn < 2 * 2^20 FROM pg_replication_slots WHERE slot_name = $1`, slot)
 	requireAnswer(t, relay, "POST /sinks/accept-gap", `{"sink":"redis-stream"}`, http.StatusOK, "CDC_WAL_BUDGET")
+	relay.AwaitReady()
+}
+
+func TestNoSinkIsGivenUpForWALThatSomethingElseHolds(t *testing.T) {
+	const budget = 8 << 20
+	p := newPipeline(t)
+	hook := testserver.NewReceiver(t)
+	p.set("CDC_WAL_BUDGET", "8MB", "REDIS_URL", "", "WEBHOOK_URL", hook.URL)
+	relay := p.start()
+
+	// The stream stalls, and the relay sees the lag grow.
+	sender := p.pg.Int(`SELECT active_pid FROM pg_replication_slots`)
+	testserver.Must(t, syscall.Kill(sender, syscall.SIGSTOP))
+	commit := p.begin(`INSERT INTO t VALUES (0)`)
+	for i := range 2 {
+		p.insertWide(1000*i+1, 1000*i+1000)
+		relay.AwaitMetric(`cdc_sink_lag_bytes{sink="webhook"}`, float64((i+1)*budget))
+	}
+	testserver.Must(t, syscall.Kill(sender, syscall.SIGCONT))
+	p.settle()
+
+	// The open transaction now holds more than the budget, and the sink more than half of it.
+	p.run(0, "relay pause webhook")
+	p.insertWide(2001, 2500)
+	relay.AwaitMetric(`cdc_sink_lag_bytes{sink="webhook"}`, budget/2)
+	p.run(0, "relay resume webhook")
+	p.settle()
+	commit("")
+	p.settle()
+	require.Equal(t, "the posts", len(hook.Accepted()), 2501)
 	relay.AwaitReady()
 }

@@ -15,6 +15,9 @@ type Snapshot struct {
 	running         []uint32
 }
 
+// OldestRunning returns the id of the oldest open transaction, or the next id if there is none.
+func (s Snapshot) OldestRunning() uint32 { return s.oldestRunning }
+
 // ParseSnapshot reads the text of pg_current_snapshot(), which is "xmin:xmax:running,running".
 func ParseSnapshot(text string) (Snapshot, error) {
 	fields := strings.FieldsFunc(text, func(r rune) bool { return r == ':' || r == ',' })

@@ -140,7 +140,7 @@ func (s Snapshot) Ready() error {
 			problems = append(problems, fmt.Errorf("sink %s: %w", sink.Name, sink.Failure))
 		}
 		if sink.Gap != nil {
-			problems = append(problems, fmt.Errorf("sink %s %s: %s", sink.Name, sink.Gap, SinkGapRemedy))
+			problems = append(problems, fmt.Errorf("sink %s %s: %s", sink.Name, sink.Gap, SinkGapRemedy(sink.Name)))
 		}
 	}
 	for _, gap := range s.TableGaps {

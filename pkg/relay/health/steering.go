@@ -21,8 +21,10 @@ type SinkGap struct {
 	Oldest, Newest time.Time
 }
 
-// SinkGapRemedy says what to do about a SinkGap.
-const SinkGapRemedy = "bring its consumers up to date, as with a backfill, and then run `relay accept-gap`"
+// SinkGapRemedy says what to do about a sink's gap.
+func SinkGapRemedy(sink string) string {
+	return "bring its consumers up to date, as with a backfill, and then run `relay accept-gap --sink " + sink + "`"
+}
 
 func (g SinkGap) String() string {
 	return fmt.Sprintf("missed the changes between %s and %s (from about %s to %s), which were given up to stay within `Config.WALBudget`",

@@ -62,7 +62,7 @@ tests:
           - exp_labels: {job: shop, sink: webhook, severity: critical}
             exp_annotations:
               summary: Sink webhook has missed changes, which were given up to stay within the WAL budget.
-              description: relay status gives the range. Bring the sink's consumers up to date, and run relay accept-gap.
+              description: relay status gives the range. Bring the sink's consumers up to date, and run relay accept-gap --sink webhook.
 
   - name: one slot's WAL grows, and another's is being worked off
     interval: 1m

@@ -17,7 +17,7 @@ import (
 func (d *doctor) checkSteering(sink string) (paused bool) {
 	steering := d.checkpoint.Steering[sink]
 	if gap := pipeline.GapOf(steering); gap != nil {
-		d.list.Add(checklist.Fail, sink, gap.String(), health.SinkGapRemedy)
+		d.list.Add(checklist.Fail, sink, gap.String(), health.SinkGapRemedy(sink))
 	}
 	if steering.IsPaused() {
 		detail := "has been paused since " + steering.PausedAt.Format(time.RFC3339) + ", and the source keeps its changes"

@@ -97,6 +97,8 @@ func documentState(outcome explain.Outcome, scope sinks.Message, held, wanted []
 func (e *explanation) documentRemedy(sink explain.Sink) string {
 	hasDrifted := slices.Contains([]explain.DocumentState{explain.Missing, explain.Stale, explain.Extra}, sink.Document.State)
 	switch {
+	case e.steering[sink.Name].IsPaused() && (hasDrifted || sink.Document.State == explain.Unknown):
+		return "run `relay resume " + sink.Name + "`, and look again once the sink has caught up"
 	case sink.Document.State == explain.Unknown:
 		return "check that its server is up, and its URL and credentials"
 	case !hasDrifted, !sink.Takes, sink.Verdict == explain.Fails, len(sink.DeadLetters) > 0:

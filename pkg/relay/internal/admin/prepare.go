@@ -88,6 +88,11 @@ func (u *upgrade) checkStreaming(ctx context.Context) error {
 	if err := u.pipeline.Store.CheckCanPause(ctx); err != nil {
 		return err
 	}
+	for _, sink := range u.pipeline.Destinations.Names() {
+		if err := u.pipeline.CheckNotPaused(ctx, sink); err != nil {
+			return fmt.Errorf("every sink must have all of its changes, and %w", err)
+		}
+	}
 	current, err := u.pipeline.Source.State(ctx)
 	if err != nil {
 		return err

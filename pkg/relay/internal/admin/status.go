@@ -47,7 +47,7 @@ func ReadStatus(ctx context.Context, p *pipeline.Pipeline) (status Status, err e
 	}
 	for _, sink := range slices.Sorted(maps.Keys(status.Checkpoint.Steering)) {
 		if gap := pipeline.GapOf(status.Checkpoint.Steering[sink]); gap != nil {
-			status.Gaps = append(status.Gaps, fmt.Sprintf("sink %s %s: %s", sink, gap, health.SinkGapRemedy))
+			status.Gaps = append(status.Gaps, fmt.Sprintf("sink %s %s: %s", sink, gap, health.SinkGapRemedy(sink)))
 		}
 	}
 	ledger, err := p.Store.Ledger(ctx)

@@ -19,11 +19,14 @@ const urgentInterval = 200 * time.Millisecond
 
 // budget keeps the WAL that sinks hold within the pipeline's budget. Only the goroutine that polls the source uses it.
 type budget struct {
-	// leastLag has, for each sink that is over the budget, the least that it has held since it went over.
+	// leastLag has, for each sink that is over the budget, the least that it has held since it became the bottleneck.
 	leastLag map[*worker]uint64
 	// promptedAt is how far the slot was confirmed when the server was last prompted to recycle WAL.
 	promptedAt change.LSN
 	prompting  chore.Outcome
+	// oldestOpen is the oldest open transaction, and openSince where the WAL ended when it was first seen to be that.
+	oldestOpen uint32
+	openSince  change.LSN
 }
 
 // isShortOfWAL reports whether the pipeline has a budget, and keeps more than half of that.
@@ -38,6 +41,7 @@ func (s *session) keepBudget(ctx context.Context, polled source.State) {
 	if s.pipeline.WALBudget == 0 {
 		return
 	}
+	s.noteOpenTransaction(ctx, polled)
 	for _, w := range s.engine.workers {
 		if s.isOverBudget(w, polled) {
 			w.overBudget.Store(true)
@@ -51,29 +55,51 @@ func (s *session) keepBudget(ctx context.Context, polled source.State) {
 	}
 }
 
+// noteOpenTransaction leaves things as they were if the source does not answer, which only makes the relay slower to blame a sink.
+func (s *session) noteOpenTransaction(ctx context.Context, polled source.State) {
+	snapshot, _, err := s.view.Catalog.Snapshot(ctx)
+	if err == nil && snapshot.OldestRunning() != s.budget.oldestOpen {
+		s.budget.oldestOpen = snapshot.OldestRunning()
+		s.budget.openSince = polled.End
+	}
+}
+
+// holdsTooMuch reports whether the WAL is past the budget on a sink's account. It also returns the sink's lag.
+func (s *session) holdsTooMuch(w *worker, polled source.State) (lag uint64, tooMuch bool) {
+	since := func(position change.LSN) uint64 {
+		bytes, _ := s.pipeline.Source.BytesBetween(position, polled.End)
+		return bytes
+	}
+	limit := s.pipeline.WALBudget
+	lag = since(w.lane.Cursor().Passed.Commit)
+	if lag > limit {
+		return lag, true
+	}
+	// A slot may keep much more than it has yet to confirm, and sheds that only
+	// by moving. That frees nothing which an open transaction holds.
+	keepsSlotStill := w.lane.Restart() <= polled.Confirmed && lag > limit/2
+	return lag, keepsSlotStill && since(polled.Restart) > limit && since(s.budget.openSince) < limit/2
+}
+
 // isOverBudget reports whether a sink holds too much WAL, and is itself the reason. After the relay has been down
 // every sink is far behind. One that is working that off, or is only waiting for the stream, is left to do so.
 func (s *session) isOverBudget(w *worker, polled source.State) bool {
-	limit := s.pipeline.WALBudget
-	lag, _ := s.pipeline.Source.BytesBetween(w.lane.Cursor().Passed.Commit, polled.End)
-	// A slot may keep much more than it has yet to confirm, and sheds that only by moving, which this sink prevents.
-	kept, _ := s.pipeline.Source.BytesBetween(polled.Restart, polled.End)
-	holdsSlot := w.lane.Restart() <= polled.Confirmed && kept > limit && lag > limit/2
-	if lag <= limit && !holdsSlot || w.overBudget.Load() {
+	lag, tooMuch := s.holdsTooMuch(w, polled)
+	if !tooMuch || w.overBudget.Load() {
 		delete(s.budget.leastLag, w)
 		return false
 	}
 	if w.isPaused() || w.lane.FailingFor() > feed.Patience {
 		return true
 	}
+	queue := w.queue.Load()
+	isBottleneck := !queue.Light() || queue.Closed() || w.lane.FailingFor() > 0
 	least, wasOver := s.budget.leastLag[w]
-	if !wasOver || lag < least {
+	if !wasOver || !isBottleneck || lag < least {
 		s.budget.leastLag[w] = lag
 		return false
 	}
-	queue := w.queue.Load()
-	isBottleneck := !queue.Light() || queue.Closed() || w.lane.FailingFor() > 0
-	return isBottleneck && lag-least > limit/4
+	return lag-least > s.pipeline.WALBudget/4
 }
 
 // giveUp moves a halted lane up to the present, and returns its place on the shared stream.

@@ -47,7 +47,7 @@ type trackedChunk struct {
 	rows, bytes int
 	// last is the position of its last message.
 	last change.Position
-	// waiting maps each worker that has yet to deliver it to that worker's replays when it was queued.
+	// waiting maps each worker that has yet to deliver it to that worker's restarts when it was queued.
 	waiting map[*worker]int64
 	// delivered is set once any sink has it.
 	delivered bool
@@ -87,13 +87,13 @@ func (t *chunkTracker) Admit(token string, c *chunk.Chunk, at change.Position, e
 
 	var audience []string
 	for _, w := range addressees {
-		replays := w.replays.Load()
+		restarts := w.restarts.Load()
 		if !t.canTake(w, at) {
 			tracked.miss(w)
 			continue
 		}
 		audience = append(audience, w.name)
-		tracked.waiting[w] = replays
+		tracked.waiting[w] = restarts
 	}
 	if len(audience) > 0 {
 		tracked.last, err = emit(audience)
@@ -188,12 +188,12 @@ func (t *chunkTracker) conclude(tracked *trackedChunk) state.Verdict {
 
 // checkLanes stops waiting for the lanes that have delivered the chunk, or never will.
 func (c *trackedChunk) checkLanes() {
-	for w, replays := range c.waiting {
-		// The cursor is read before the replays, because a replay passes the chunk's place without its rows.
+	for w, restarts := range c.waiting {
+		// The cursor is read before the restarts, because a lane that starts over passes the chunk's place without its rows.
 		passed := !c.last.After(w.lane.Cursor().Passed)
-		replayed := w.replays.Load() != replays
+		restarted := w.restarts.Load() != restarts
 		switch {
-		case replayed:
+		case restarted:
 			c.miss(w)
 		case passed:
 			c.delivered = true

@@ -39,9 +39,9 @@ func (s *session) drive(life lifetime, w *worker, outlet *feed.Outlet) error {
 
 		switch {
 		case errors.Is(err, errHalted):
-			w.replays.Add(1)
-		case errors.Is(err, lane.ErrReplay):
-			w.replays.Add(1)
+			w.restarts.Add(1)
+		case errors.Is(err, lane.ErrStartOver):
+			w.restarts.Add(1)
 			w.lane.Log.Warn("a batch failed after it was submitted; finding the cause", "error", err)
 		case errors.Is(err, lane.ErrCutOff): // It catches up like a lane that has finished its queue.
 		case err != nil:

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/walrelay/walrelay/pkg/change"
 	"github.com/walrelay/walrelay/pkg/internal/pause"
 	"github.com/walrelay/walrelay/pkg/internal/postgres"
 	"github.com/walrelay/walrelay/pkg/internal/state"
@@ -41,7 +43,7 @@ func (s *session) tendReplays(ctx context.Context) error {
 	var waits postgres.Waits
 	ctx = waits.Collect(ctx, s.log)
 	ctx, stop := context.WithCancel(ctx)
-	dispatcher := &replayDispatcher{session: s, runs: map[string]*dispatched{}}
+	dispatcher := &replayDispatcher{session: s, runs: map[string]*dispatched{}, stalls: map[string]*stall{}}
 	defer dispatcher.running.Wait()
 	defer stop()
 
@@ -71,9 +73,27 @@ type replayDispatcher struct {
 	session *session
 	running sync.WaitGroup
 
+	// stalls is keyed by sink. Each is used by that sink's run.
+	stalls map[string]*stall
+
 	mu sync.Mutex // guards runs
 	// runs has each sink's latest run, until that is known to be over.
 	runs map[string]*dispatched
+}
+
+// stall follows a replay from one run to the next, for as long as it gets nowhere.
+type stall struct {
+	id     int64
+	passed change.Position
+	since  time.Time
+}
+
+// length returns how long a replay has stood where it is. Time starts again while it is held, since its sink then keeps the WAL too.
+func (s *stall) length(id int64, passed change.Position, held bool) time.Duration {
+	if s.id != id || s.passed != passed || held {
+		*s = stall{id: id, passed: passed, since: time.Now()}
+	}
+	return time.Since(s.since)
 }
 
 // dispatched is one spell of work on a replay.
@@ -124,10 +144,12 @@ func (d *replayDispatcher) dispatch(ctx context.Context, active []state.Replay) 
 		running, stop := context.WithCancel(ctx)
 		run := &dispatched{id: request.ID, stop: stop, done: make(chan struct{})}
 		d.runs[request.Sink] = run
+		stalled := cmp.Or(d.stalls[request.Sink], &stall{})
+		d.stalls[request.Sink] = stalled
 		d.running.Go(func() {
 			defer close(run.done)
 			defer stop()
-			d.session.workOnReplay(running, request)
+			d.session.workOnReplay(running, request, stalled)
 		})
 	}
 }
@@ -142,10 +164,15 @@ func (d *replayDispatcher) interrupt() {
 }
 
 // workOnReplay takes a replay as far as it can go for now, and stores how that went.
-func (s *session) workOnReplay(ctx context.Context, request state.Replay) {
+func (s *session) workOnReplay(ctx context.Context, request state.Replay, stalled *stall) {
 	r := &replayRun{session: s, request: request, progress: request.ReplayProgress, saved: request.ReplayProgress}
 	r.log = s.log.With("replay", request.ID)
 	err := r.run(ctx)
+	held := r.worker != nil && r.worker.replayHold() != nil
+	stuckFor := stalled.length(request.ID, r.progress.Passed, held)
+	if err != nil && stuckFor > replayPatience {
+		err = hopeless{fmt.Errorf("stuck for %s: %w", replayPatience, err)}
+	}
 
 	_, isHopeless := errors.AsType[hopeless](err)
 	switch {

@@ -12,6 +12,7 @@ import (
 	"github.com/walrelay/walrelay/pkg/relay/internal/feed"
 	"github.com/walrelay/walrelay/pkg/relay/internal/lane"
 	"github.com/walrelay/walrelay/pkg/relay/internal/metrics"
+	"github.com/walrelay/walrelay/pkg/relay/internal/tables"
 	"github.com/walrelay/walrelay/pkg/sinks"
 )
 
@@ -62,6 +63,7 @@ func (r *replayRun) awaitTurn(taking context.Context) error {
 func (r *replayRun) newShift(taking context.Context, queue *feed.Queue) lane.Shift {
 	s, w := r.session, r.worker
 	router := w.destination.Router
+	past := tables.Hindsight{Watcher: s.watcher}
 	shift := lane.Shift{
 		Queue:     queue,
 		Fence:     s.fence,
@@ -70,17 +72,17 @@ func (r *replayRun) newShift(taking context.Context, queue *feed.Queue) lane.Shi
 		Ending:    taking.Done(),
 	}
 	if !s.engine.config.DeadLetters.Disabled {
-		shift.DeadLetters = replayParking{DeadLetters: parking{session: s, worker: w, shaper: router.NewUncountedShaper(s.watcher)}, run: r}
+		shift.DeadLetters = replayParking{DeadLetters: parking{session: s, worker: w, shaper: router.NewUncountedShaper(past)}, run: r}
 	}
 	if router.CountsTransactions() {
-		shift.Wants = router.NewUncountedShaper(s.watcher).Sift
+		shift.Wants = router.NewUncountedShaper(past).Sift
 		shift.Sift = shift.Wants
 	}
 	database := s.watcher.Database(s.leader.Identity().PublicationNames())
 	overflow := overflow{session: s, worker: w, deadLetters: shift.DeadLetters}
 	through := r.progress.Through
 	shift.NewShaper = func() lane.Shaper {
-		return boundedShaper{Shaper: router.NewUncountedShaper(s.watcher).WithJoins(database, overflow), through: through}
+		return boundedShaper{Shaper: router.NewUncountedShaper(past).WithJoins(database, overflow), through: through}
 	}
 	return shift
 }
@@ -120,7 +122,9 @@ type replayParking struct {
 }
 
 func (p replayParking) Park(ctx context.Context, in *sinks.Message, cause error, attempts int, _ change.Position) error {
-	if err := p.DeadLetters.Park(ctx, in, cause, attempts, change.Position{}); err != nil {
+	replayed := *in
+	replayed.Replay = p.run.request.ID // A retry must get past the sink's deduplication too.
+	if err := p.DeadLetters.Park(ctx, &replayed, cause, attempts, change.Position{}); err != nil {
 		return err
 	}
 	p.run.mu.Lock()

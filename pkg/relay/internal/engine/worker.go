@@ -19,8 +19,8 @@ type worker struct {
 	queue atomic.Pointer[feed.Queue]
 	// catchingUp is set while the queue is fed from a stream of its own.
 	catchingUp atomic.Bool
-	// replays counts the times that the lane has dropped its queue.
-	replays atomic.Int64
+	// restarts counts the times that the lane has dropped its queue.
+	restarts atomic.Int64
 	// rescheduled receives when one of the sink's events has been given a time for its retry.
 	rescheduled chan struct{}
 

@@ -81,7 +81,7 @@ func (r *run) backOff(ctx context.Context, failure error, onExhausted func()) er
 
 // endsShift recognizes the errors that trying again cannot mend.
 func endsShift(err error) bool {
-	for _, final := range []error{ErrReplay, ErrCutOff, ErrGaveUp, sinks.ErrFenced, sinks.ErrOtherHistory, state.ErrFenced} {
+	for _, final := range []error{ErrStartOver, ErrCutOff, ErrGaveUp, sinks.ErrFenced, sinks.ErrOtherHistory, state.ErrFenced} {
 		if errors.Is(err, final) {
 			return true
 		}

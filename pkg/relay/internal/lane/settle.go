@@ -11,15 +11,15 @@ import (
 	"github.com/walrelay/walrelay/pkg/sinks"
 )
 
-// ErrReplay means that a write failed after its messages were released, so the
+// ErrStartOver means that a write failed after its messages were released, so the
 // lane must be fed again from its cursor.
-var ErrReplay = errors.New("its events must be read again")
+var ErrStartOver = errors.New("its events must be read again")
 
 const (
 	maxUnsettled = 512
 	// A write of more than largeWrite messages, with others waiting behind it, shows a backlog.
 	largeWrite = 100
-	// carefulFor is how long after a replay the lane goes on settling each write before the next.
+	// carefulFor is how long after starting over the lane goes on settling each write before the next.
 	carefulFor = time.Minute
 )
 
@@ -102,7 +102,7 @@ func (r *run) settle(ctx context.Context) (failure, err error) {
 		if len(r.released) > 0 {
 			r.lane.carefulThrough = last
 			r.lane.carefulUntil = time.Now().Add(carefulFor)
-			return nil, fmt.Errorf("%w: %s", ErrReplay, settlement.Failure.Error())
+			return nil, fmt.Errorf("%w: %s", ErrStartOver, settlement.Failure.Error())
 		}
 	}
 	r.advance(r.handled)

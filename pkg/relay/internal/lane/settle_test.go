@@ -88,7 +88,7 @@ func TestFailureInABacklogIsReplayedOnceAndOnlyItsEventsAreParked(t *testing.T) 
 		bad := []int{1 + random.IntN(300), 301 + random.IntN(300)}
 		sink := &settler{delay: 10 * time.Millisecond, bad: bad, failure: errRejected}
 		withLane(t, sink, func(t *testing.T, r *rig) {
-			if err := r.deliver(sequence(1, 600)...); !errors.Is(err, ErrReplay) {
+			if err := r.deliver(sequence(1, 600)...); !errors.Is(err, ErrStartOver) {
 				t.Fatalf("seed %d: the first shift ended with %v", seed, err)
 			}
 			r.expectPassed(len(sink.applied))

@@ -29,6 +29,8 @@ type Event struct {
 	// Changed names the columns that an UPDATE changed. It is nil unless that was known, and the sink wanted it.
 	Changed     []string
 	Transaction sinks.Transaction
+	// Replay is the id of the replay that was sending it, or 0.
+	Replay int64
 }
 
 // SourceTable returns the event's table without the columns that joins have added.
@@ -72,6 +74,7 @@ type stored struct {
 	Changed     []string            `json:"changed,omitzero"`
 	Transaction transaction         `json:"transaction,omitzero"`
 	Context     *context            `json:"context,omitempty"`
+	Replay      int64               `json:"replay,omitempty"`
 }
 
 type transaction struct {
@@ -130,6 +133,7 @@ func (e *Event) Encode() ([]byte, error) {
 		Changed:     e.Changed,
 		Transaction: transaction(e.Transaction),
 		Context:     (*context)(e.Context),
+		Replay:      e.Replay,
 	}
 	for _, c := range e.Table.Columns {
 		s.Columns = append(s.Columns, column{Name: c.Name, Type: storeType(&c.Type), Identity: c.Identity, Modifier: c.Declared.Modifier})
@@ -169,6 +173,7 @@ func Decode(content []byte) (*Event, error) {
 		Documents:   s.Documents,
 		Changed:     s.Changed,
 		Transaction: sinks.Transaction(s.Transaction),
+		Replay:      s.Replay,
 	}, nil
 }
 

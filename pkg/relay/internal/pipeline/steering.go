@@ -39,7 +39,7 @@ func WithSinkGap(copies []health.Copy, sink string, gap *health.SinkGap) []healt
 			State:  health.Stale,
 			Since:  gap.Newest,
 			Cause:  "the sink has missed changes",
-			Remedy: health.SinkGapRemedy,
+			Remedy: health.SinkGapRemedy(sink),
 			Gap:    true,
 		}
 	}

@@ -97,7 +97,7 @@ func (r *Repairer) resend(ctx context.Context, d *pipeline.Destination, entry st
 		return err
 	}
 
-	arrived, err := r.hasArrived(preparing, d, entry, messages[0].Position)
+	arrived, err := r.hasArrived(preparing, d, entry, &messages[0])
 	if err != nil {
 		return sinks.Unavailable(err)
 	}
@@ -130,13 +130,13 @@ func (r *Repairer) deliverAll(ctx context.Context, d *pipeline.Destination, mess
 }
 
 // hasArrived claims a cursor for this event alone, if the sink keeps cursors, so that a retry too arrives only once.
-func (r *Repairer) hasArrived(ctx context.Context, d *pipeline.Destination, entry state.DeadLetter, at change.Position) (bool, error) {
+func (r *Repairer) hasArrived(ctx context.Context, d *pipeline.Destination, entry state.DeadLetter, m *sinks.Message) (bool, error) {
 	if d.Sink.CursorKeeper == nil {
 		return false, nil
 	}
-	claim := sinks.Claim{Pipeline: sinks.UniqueID(r.pipeline.Name, at), History: entry.History, Replace: true, Lifetime: retryMemory}
+	claim := sinks.Claim{Pipeline: m.UniqueID(r.pipeline.Name), History: entry.History, Replace: true, Lifetime: retryMemory}
 	held, err := d.Sink.CursorKeeper.Claim(ctx, claim)
-	return held == at, err
+	return held == m.Position, err
 }
 
 // resyncDocuments sends the entries' rows as they are now, in order with the

@@ -55,7 +55,15 @@ func (r *Router) entryFor(table *change.Table, lineage Lineage) tableRules {
 		}
 	}
 	entry.step = entry.step.Dropping(r.newColumns(table, lineage, r.steps(entry)))
+	entry.step = entry.step.Dropping(unprovided(lineage.DroppedColumns, r.steps(entry)))
 	return entry
+}
+
+// unprovided returns those of the columns that no step masks or asks for by name.
+func unprovided(columns []string, steps []*transform.Step) []string {
+	return slices.DeleteFunc(slices.Clone(columns), func(column string) bool {
+		return slices.ContainsFunc(steps, func(step *transform.Step) bool { return step.ProvidesFor(column, nil) })
+	})
 }
 
 // overWildcard merges a wildcard's step into one that was written for a table by name, which is more exact and so has its way.

@@ -56,7 +56,7 @@ func subject(table *change.Table, text string) string {
 // mask masks an event into memory of its own, and records what that did to its columns.
 // New names and computed fields are left to the retry, whose rules may have been mended.
 func (s *Shaper) mask(p *plan, in *sinks.Message) *parked.Event {
-	event := &parked.Event{Event: p.widened(in.Event), Transaction: in.Transaction, Paths: map[string][]string{}}
+	event := &parked.Event{Event: p.widened(in.Event), Transaction: in.Transaction, Replay: in.Replay, Paths: map[string][]string{}}
 	if !s.router.usesContext {
 		event.Context = nil
 	}
@@ -162,7 +162,8 @@ func (r *Router) Reshape(ctx context.Context, event *parked.Event, source Source
 	if err := s.compileFormat(ctx, &p); err != nil {
 		return nil, err
 	}
-	if err := s.shapeEvent(ctx, &p, &sinks.Message{Event: event.Event, Transaction: event.Transaction}); err != nil {
+	message := sinks.Message{Event: event.Event, Transaction: event.Transaction, Replay: event.Replay}
+	if err := s.shapeEvent(ctx, &p, &message); err != nil {
 		return nil, sinks.Rejected(err) // Even a missing column concerns only this entry, which has the table's shape of its own day.
 	}
 	return s.out, nil

@@ -27,6 +27,10 @@ type Lineage struct {
 	// Unseen is set for a table that came and went before the relay could look it up.
 	// IsCopy is set if its name shows that it was pg_squeeze's copy of another.
 	Unseen, IsCopy bool
+	// IsDropped and DroppedColumns are set only in a replay. The rules may have lost a mask along
+	// with what it hid, so what has been dropped since the event is sent only if they still name it.
+	IsDropped      bool
+	DroppedColumns []string
 	// SharedKeys is set if two rows may have one key for a while: it is deferrable, or each partition or child enforces it alone.
 	SharedKeys, DeferrableKey bool
 
@@ -85,7 +89,8 @@ func (r *Router) compile(table *change.Table, lineage Lineage) plan {
 		r.warn(table.String(), "the plugin gave a name that no known table has had: its rows go by that name, with every table's masks. "+
 			"If it stood for a table that this sink takes, run backfill-job verify --repair, or backfill it")
 	}
-	if !r.Takes(table.TableName) || lineage.IsCopy {
+	isForgotten := lineage.IsDropped && !r.names.SinglesOut(table.TableName) && !source.IsListener(table.TableName)
+	if !r.Takes(table.TableName) || lineage.IsCopy || isForgotten {
 		return plan{skip: true}
 	}
 	entry := r.lookUp(table.TableName)

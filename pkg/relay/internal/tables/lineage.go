@@ -20,9 +20,9 @@ type lineage struct {
 	// ancestors holds every table that it has inherited from, or been a partition of.
 	ancestors []uint32
 
-	// The rest is as it was last seen. gatherer is the parent whose rows its own count as, or 0.
+	// The rest is as it was last seen. present names its columns, and gatherer is the parent whose rows its own count as, or 0.
 	name                           change.TableName
-	key                            []string
+	key, present                   []string
 	deferrableKey, keyOfPartitions bool
 	gatherer                       uint32
 }

@@ -3,6 +3,7 @@ package tables
 import (
 	"cmp"
 	"maps"
+	"slices"
 
 	"github.com/walrelay/walrelay/pkg/change"
 	"github.com/walrelay/walrelay/pkg/internal/state"
@@ -31,6 +32,7 @@ func (w *Watcher) Observe(tables []catalog.TableInfo, publications catalog.Publi
 		}
 		l.observe(t.TableName, t.Columns)
 		l.key = t.Key
+		l.present = slices.Collect(maps.Values(t.Columns))
 		l.deferrableKey = t.DeferrableKey
 		l.keyOfPartitions = t.Partitioned && t.KeyNumbers == ""
 		w.observeAncestors(l, t.Ancestors)
