@@ -22,10 +22,16 @@ type Backfill struct {
 	StartedAt     *time.Time `json:"started_at,omitempty"`
 	CompletedAt   *time.Time `json:"completed_at,omitempty"`
 	Error         string     `json:"error,omitempty"`
+	ID            int64      `json:"id"`
+	// Where is the condition that limits the rows.
+	Where string `json:"where,omitempty"`
+	// Parked counts the dead letters that it has left, and ParkedError is the newest one's error.
+	Parked      int    `json:"parked,omitempty"`
+	ParkedError string `json:"parked_error,omitempty"`
 }
 
 // Backfills returns the answer to GET /backfill.
-// An error can quote a row, so it is included only on request.
+// An error or a condition can quote a row, so they are included only on request.
 func Backfills(backfills []state.Backfill, withErrors bool) map[string][]Backfill {
 	tables := []Backfill{}
 	for _, b := range backfills {
@@ -33,6 +39,12 @@ func Backfills(backfills []state.Backfill, withErrors bool) map[string][]Backfil
 		mayQuoteRow := b.Error != "" && b.State != state.Skipped
 		if mayQuoteRow && !withErrors {
 			b.Error = "see backfill-job status"
+		}
+		if b.Where != "" && !withErrors {
+			b.Where = "(hidden)"
+		}
+		if !withErrors {
+			b.ParkedError = ""
 		}
 		tables = append(tables, Backfill{
 			Schema:        b.Table.Schema,
@@ -45,6 +57,10 @@ func Backfills(backfills []state.Backfill, withErrors bool) map[string][]Backfil
 			StartedAt:     b.StartedAt,
 			CompletedAt:   b.CompletedAt,
 			Error:         wording.Text(b.Error),
+			ID:            b.ID,
+			Where:         b.Where,
+			Parked:        b.Parked,
+			ParkedError:   wording.Text(b.ParkedError),
 		})
 	}
 	return map[string][]Backfill{"tables": tables}

@@ -33,6 +33,10 @@ type Backfill struct {
 	AwaitWriters bool
 	// Rebuild names the index that the backfill fills afresh, or is "". Only a status has it.
 	Rebuild string
+	// Parked counts the dead letters of the table that its sinks refused while it ran, and
+	// ParkedError is the newest one's error. Only a status has them.
+	Parked      int
+	ParkedError string
 
 	State, Error string
 	// Key names the columns by which the table is divided into ranges.

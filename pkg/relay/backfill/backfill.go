@@ -28,6 +28,8 @@ var (
 	ErrNoRelay      = chunk.ErrNoRelay
 	ErrUnknownTable = errors.New("the relay knows no such table")
 	ErrRefused      = errors.New("it cannot be backfilled")
+	// ErrUnknownBackfill means that Status lists no backfill with the ID.
+	ErrUnknownBackfill = errors.New("no backfill has that id, or a later one has taken its place: list the backfills again")
 )
 
 // Config names a pipeline, as its relay's config does.
@@ -89,17 +91,30 @@ type Request struct {
 // Request queues a backfill of each table, or of none if it refuses one of them. A table whose backfill is already
 // queued or running is left alone, and listed in busy. If the state store fails, queued lists what was stored before.
 func (c *Client) Request(ctx context.Context, request Request) (queued, busy []string, err error) {
-	publications, err := c.sender.Publications(ctx)
-	if err != nil {
+	// Without a relay there may be no tables to choose from, and the missing relay is the better reason.
+	if _, err := c.sender.Publications(ctx); err != nil {
 		return nil, nil, err
 	}
 	tables, err := c.choose(ctx, request)
 	if err != nil {
 		return nil, nil, err
 	}
-	if request.Where != "" {
+	var sinks []string
+	if request.Sink != "" {
+		sinks = []string{request.Sink}
+	}
+	return c.queue(ctx, tables, sinks, request.Where)
+}
+
+// queue stores a backfill of each table. If sinks is nil, each goes to every sink that takes it.
+func (c *Client) queue(ctx context.Context, tables []state.KnownTable, sinks []string, where string) (queued, busy []string, err error) {
+	publications, err := c.sender.Publications(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	if where != "" {
 		for _, table := range tables {
-			if err := c.checkCondition(ctx, table, publications, request.Where); err != nil {
+			if err := c.checkCondition(ctx, table, publications, where); err != nil {
 				return nil, nil, err
 			}
 		}
@@ -114,7 +129,7 @@ func (c *Client) Request(ctx context.Context, request Request) (queued, busy []s
 		return nil, nil, err
 	}
 	for _, table := range tables {
-		added, err := c.request(ctx, backfillOf(table, request, gaps), defects)
+		added, err := c.request(ctx, backfillOf(table, sinks, where, gaps), defects)
 		if err != nil {
 			return queued, busy, err
 		}
@@ -158,14 +173,14 @@ func (c *Client) checkCondition(ctx context.Context, table state.KnownTable, pub
 }
 
 // backfillOf returns a table's backfill for a request. Only a backfill of every row into every sink closes the table's gap.
-func backfillOf(table state.KnownTable, request Request, gaps []state.TableGap) state.Backfill {
-	b := state.Backfill{Table: table.TableName, TableID: table.ID, Sinks: readersOf(table), Where: request.Where}
-	if request.Sink != "" {
-		b.Sinks = []string{request.Sink}
+func backfillOf(table state.KnownTable, sinks []string, where string, gaps []state.TableGap) state.Backfill {
+	b := state.Backfill{Table: table.TableName, TableID: table.ID, Sinks: readersOf(table), Where: where}
+	if sinks != nil {
+		b.Sinks = sinks
 		return b
 	}
 	hasGap := slices.ContainsFunc(gaps, func(gap state.TableGap) bool { return gap.Table == table.TableName })
-	if hasGap && request.Where == "" {
+	if hasGap && where == "" {
 		b.Prune = table.DocumentSinks()
 		b.ClosesGap = true
 		b.AwaitWriters = true
@@ -229,7 +244,11 @@ func (c *Client) Status(ctx context.Context) ([]state.Backfill, error) {
 	if exists, err := c.store.Exists(ctx); err != nil || !exists {
 		return nil, err
 	}
-	return c.store.Backfills(ctx)
+	backfills, err := c.store.Backfills(ctx)
+	if err != nil {
+		return backfills, err
+	}
+	return backfills, c.store.DescribeParked(ctx, backfills)
 }
 
 // Cancel ends the active and the failed backfills of the tables, or of all if none is named, and lists them.
@@ -246,9 +265,7 @@ func (c *Client) Cancel(ctx context.Context, tables ...string) (canceled []strin
 	for _, b := range backfills {
 		named := slices.ContainsFunc(tables, func(name string) bool { return route.Names(b.Table, name) })
 		chosen := named || len(tables) == 0
-		unfinished := b.Active() || b.State == state.Failed
-		isBeingSwapped := b.Rebuild != "" && b.Active()
-		if !chosen || !unfinished || isBeingSwapped {
+		if !chosen || !canBeEnded(b) {
 			continue
 		}
 		if err := c.store.EndBackfill(ctx, b.ID, state.Canceled, ""); err != nil {
@@ -257,4 +274,12 @@ func (c *Client) Cancel(ctx context.Context, tables ...string) (canceled []strin
 		canceled = append(canceled, b.Table.String())
 	}
 	return canceled, nil
+}
+
+// canBeEnded is for after a backfill's rebuild has been canceled. A rebuild that is active even so is being swapped.
+func canBeEnded(b state.Backfill) bool {
+	if b.Active() {
+		return b.Rebuild == ""
+	}
+	return b.State == state.Failed
 }

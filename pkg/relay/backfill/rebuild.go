@@ -15,13 +15,7 @@ import (
 // Rebuild has the relay replace one of a sink's indexes with a freshly filled one, and works off requests until that is done.
 // It joins a rebuild that is under way. If ctx ends first the rebuild goes on, and any job can fill it.
 func (c *Client) Rebuild(ctx context.Context, sink, index string, job Job) error {
-	if _, err := c.sender.Publications(ctx); err != nil {
-		return err
-	}
-	if err := c.checkRebuildable(ctx, sink, index); err != nil {
-		return err
-	}
-	if err := c.store.RequestRebuild(ctx, sink, index); err != nil {
+	if err := c.RequestRebuild(ctx, sink, index); err != nil {
 		return err
 	}
 	job = job.withDefaults()
@@ -32,6 +26,17 @@ func (c *Client) Rebuild(ctx context.Context, sink, index string, job Job) error
 		return fmt.Errorf("the rebuild is not finished, and goes on when this is run again: %w", context.Cause(ctx))
 	}
 	return err
+}
+
+// RequestRebuild is Rebuild without the work, which it leaves to the jobs.
+func (c *Client) RequestRebuild(ctx context.Context, sink, index string) error {
+	if _, err := c.sender.Publications(ctx); err != nil {
+		return err
+	}
+	if err := c.checkRebuildable(ctx, sink, index); err != nil {
+		return err
+	}
+	return c.store.RequestRebuild(ctx, sink, index)
 }
 
 // checkRebuildable goes by what the relay has recorded, since a job need not have the sinks' settings.

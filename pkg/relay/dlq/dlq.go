@@ -138,6 +138,9 @@ type Page struct {
 	Total   int     `json:"total"`
 	// Next, if set, is the cursor of the following page.
 	Next int64 `json:"next,omitempty"`
+	// Cursor gives this page again, whatever is parked meanwhile. Newer counts the entries that come before the page.
+	Cursor int64 `json:"cursor,omitempty"`
+	Newer  int   `json:"newer,omitempty"`
 }
 
 // List returns up to limit entries from a cursor, which is 0 at first. A page
@@ -175,6 +178,10 @@ func (q *Queue) List(ctx context.Context, f Filter, limit int, cursor int64) (Pa
 	if err != nil {
 		return page, err
 	}
+	page.Cursor = stored[0].Sequence + 1
+	if cursor != 0 {
+		page.Newer = max(0, page.Total-older-len(page.Entries))
+	}
 	if older > 0 {
 		page.Next = which.Before
 	}
@@ -203,6 +210,8 @@ type Stats struct {
 	BySink map[string]int `json:"by_sink"`
 	// Groups holds the 200 largest groups.
 	Groups []Group `json:"groups"`
+	// ByTable has, for each sink's table, the sum of all of its groups. The cause and the example are those of the largest.
+	ByTable []Group `json:"-"`
 }
 
 // Group is the entries of one sink and table that failed in the same way.
@@ -237,7 +246,44 @@ func (q *Queue) Stats(ctx context.Context, f Filter) (Stats, error) {
 			stats.Groups = append(stats.Groups, groupOf(g))
 		}
 	}
+	stats.ByTable = sumByTable(groups)
 	return stats, nil
+}
+
+// sumByTable is given the largest groups first.
+func sumByTable(groups []state.Group) (sums []Group) {
+	type pair struct {
+		sink  string
+		table change.TableName
+	}
+	places := map[pair]int{}
+	for _, g := range groups {
+		at, found := places[pair{g.Sink, g.Table}]
+		if !found {
+			places[pair{g.Sink, g.Table}] = len(sums)
+			sums = append(sums, groupOf(g))
+			continue
+		}
+		sum := &sums[at]
+		sum.Entries += g.Entries
+		if g.FirstFailedAt.Before(sum.FirstFailedAt) {
+			sum.FirstFailedAt = g.FirstFailedAt.UTC()
+		}
+		if g.LastFailedAt.After(sum.LastFailedAt) {
+			sum.LastFailedAt = g.LastFailedAt.UTC()
+		}
+	}
+	return sums
+}
+
+// Redelivered counts, for each sink, the entries that any handler's retry has ever delivered.
+func (q *Queue) Redelivered(ctx context.Context) (map[string]int64, error) {
+	retries, err := q.store.Retries(ctx)
+	counts := map[string]int64{}
+	for _, ofSink := range retries {
+		counts[ofSink.Sink] = ofSink.Succeeded
+	}
+	return counts, err
 }
 
 func groupOf(g state.Group) Group {

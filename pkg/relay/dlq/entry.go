@@ -2,6 +2,8 @@ package dlq
 
 import (
 	"encoding/json"
+	"fmt"
+	"strings"
 	"time"
 
 	"github.com/walrelay/walrelay/pkg/change"
@@ -20,6 +22,8 @@ type Entry struct {
 	Operation string `json:"operation"`
 	LSN       string `json:"lsn"`
 	Error     string `json:"error"`
+	// Key names the row, after masks, as in "tenant=7, id=42". It is "" if the table has no key, or Event is nil.
+	Key string `json:"key,omitempty"`
 	// Attempts counts every failed delivery, and Retries those of them that a Retry made.
 	Attempts      int       `json:"attempts"`
 	Retries       int       `json:"retries"`
@@ -44,7 +48,7 @@ type Event struct {
 }
 
 func entryOf(d state.DeadLetter) Entry {
-	return Entry{
+	entry := Entry{
 		ID:            d.ID(),
 		Sink:          d.Sink,
 		Schema:        d.Table.Schema,
@@ -56,17 +60,32 @@ func entryOf(d state.DeadLetter) Entry {
 		Retries:       d.Retries,
 		FirstFailedAt: d.FirstFailedAt.UTC(),
 		LastFailedAt:  d.LastFailedAt.UTC(),
-		Event:         eventOf(d),
 		Bytes:         d.Size,
 	}
-}
-
-// eventOf returns a dead letter's event, or nil if its content was left out or cannot be read.
-func eventOf(d state.DeadLetter) *Event {
 	stored, err := parked.Decode(d.Content)
 	if err != nil {
-		return nil
+		return entry // Its content was left out, or cannot be read.
 	}
+	entry.Key = keyOf(stored)
+	entry.Event = eventOf(d, stored)
+	return entry
+}
+
+// keyOf names an event's row. It cuts long values short, since a key is there to be read.
+func keyOf(stored *parked.Event) string {
+	var parts []string
+	for _, column := range stored.Table.Key {
+		for _, row := range []change.Row{stored.New, stored.Old} {
+			if column >= 0 && column < len(row) && row[column].State == change.Present {
+				parts = append(parts, fmt.Sprintf("%s=%.100s", stored.Table.Columns[column].Name, row[column].Text))
+				break
+			}
+		}
+	}
+	return strings.Join(parts, ", ")
+}
+
+func eventOf(d state.DeadLetter, stored *parked.Event) *Event {
 	encoder := encode.Compile(stored.Table)
 	event := &Event{
 		ID:        d.EventID,
@@ -98,7 +117,7 @@ func rowJSON(encoder *encode.Encoder, row change.Row) json.RawMessage {
 
 // weight estimates the size of the entry's JSON, erring on the large side.
 func (e Entry) weight() int {
-	size := 1000 + 2*len(e.Error)
+	size := 1000 + 2*len(e.Error) + 2*len(e.Key)
 	if e.Event != nil {
 		size += len(e.Event.OldData) + len(e.Event.NewData) + 70*len(e.Event.UnchangedToastColumns)
 	}
