@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -28,6 +29,10 @@ type Sample struct {
 	LagSeconds  float64 `json:"lag_seconds"`
 	Inflight    int64   `json:"inflight"`
 	DLQEntries  int64   `json:"dlq_entries"`
+	// ChangesTotal is EventsTotal without the changes that were read again after a reconnection.
+	ChangesTotal int64 `json:"changes_total"`
+	// SinkLag has the bytes of WAL that each sink has yet to pass. It leaves out the sinks that have none.
+	SinkLag map[string]int64 `json:"sink_lag_bytes,omitempty"`
 }
 
 // History is the answer to GET /api/history.
@@ -44,6 +49,10 @@ type Monitor struct {
 	redis   *wiring.Rotating[*redis.Client]
 	key     string
 
+	verifier *verifier
+	// earlierRetries is nil until it is known how many of each sink's dead letters were delivered before this process began.
+	earlierRetries atomic.Pointer[map[string]int64]
+
 	mu      sync.Mutex // guards samples
 	samples []Sample
 }
@@ -51,6 +60,7 @@ type Monitor struct {
 // New does not connect.
 func New(program *wiring.Program) (_ *Monitor, err error) {
 	m := &Monitor{program: program, began: time.Now(), key: "walrelay:history:" + program.Settings.SlotName}
+	m.verifier = newVerifier(program.VerifyAside)
 	if program.Settings.StateRedisURL == "" {
 		return m, nil
 	}
@@ -70,21 +80,23 @@ func newRedisClient(url string) (*redis.Client, error) {
 	return redis.NewClient(options), nil
 }
 
-// Start samples until stop is called.
+// Start samples until stop is called. That also ends any verification.
 func (m *Monitor) Start(ctx context.Context) (stop func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	var sampling sync.WaitGroup
 	sampling.Go(func() { m.run(ctx) })
 	sampling.Go(func() { m.logMetrics(ctx, m.program.Settings.MetricsLogInterval) })
+	sampling.Go(func() { m.readEarlierRetries(ctx) })
 	return func() {
 		cancel()
+		m.verifier.close()
 		sampling.Wait()
 	}
 }
 
 func (m *Monitor) run(ctx context.Context) {
-	// sampled is how many of this process's events the samples have counted.
-	var sampled int64
+	// sampled is how much of this process's reading the samples have counted.
+	var sampled totals
 	wasStreaming := false
 	for {
 		snapshot := m.program.Relay.Health()
@@ -97,10 +109,10 @@ func (m *Monitor) run(ctx context.Context) {
 
 		wait := time.Second
 		if streaming {
-			received := eventsReceived(snapshot)
-			m.add(snapshot, received-sampled)
+			read := totalsOf(snapshot)
+			m.add(snapshot, totals{events: read.events - sampled.events, changes: read.changes - sampled.changes})
 			m.share(ctx)
-			sampled = received
+			sampled = read
 			wait = interval
 		}
 		select {
@@ -111,19 +123,25 @@ func (m *Monitor) run(ctx context.Context) {
 	}
 }
 
-func (m *Monitor) add(snapshot health.Snapshot, newEvents int64) {
+func (m *Monitor) add(snapshot health.Snapshot, added totals) {
 	slowest := snapshot.Slowest()
 	sample := Sample{
-		T:           time.Now().UnixMilli(),
-		EventsTotal: newEvents,
-		WALLag:      int64(slowest.LagBytes),
-		LagSeconds:  slowest.Lag.Seconds(),
-		Inflight:    int64(slowest.Queued),
-		DLQEntries:  snapshot.DeadLetters.Entries,
+		T:          time.Now().UnixMilli(),
+		WALLag:     int64(slowest.LagBytes),
+		LagSeconds: slowest.Lag.Seconds(),
+		Inflight:   int64(slowest.Queued),
+		DLQEntries: snapshot.DeadLetters.Entries,
+		SinkLag:    map[string]int64{},
+	}
+	for _, sink := range snapshot.Sinks {
+		if sink.LagBytes > 0 {
+			sample.SinkLag[sink.Name] = int64(sink.LagBytes)
+		}
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	sample.EventsTotal += latest(m.samples).EventsTotal
+	sample.EventsTotal = latest(m.samples).EventsTotal + added.events
+	sample.ChangesTotal = latest(m.samples).ChangesTotal + added.changes
 	m.samples = append(m.samples[max(0, len(m.samples)+1-kept):], sample)
 }
 

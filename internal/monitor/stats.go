@@ -2,7 +2,6 @@
 package monitor
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -10,9 +9,9 @@ import (
 	"github.com/walrelay/walrelay/internal/report"
 	"github.com/walrelay/walrelay/internal/version"
 	"github.com/walrelay/walrelay/internal/wording"
-	"github.com/walrelay/walrelay/pkg/change"
 	"github.com/walrelay/walrelay/pkg/relay/dlq"
 	"github.com/walrelay/walrelay/pkg/relay/health"
+	"github.com/walrelay/walrelay/pkg/state"
 )
 
 // Stats is the answer to GET /api/stats.
@@ -39,34 +38,17 @@ type Stats struct {
 	DLQ             DLQ               `json:"dlq"`
 	// StoreError is set if the state store did not answer, so that Backfill and DLQ are not current.
 	StoreError string `json:"store_error,omitempty"`
-}
 
-// Sink is one sink's part of Stats.
-type Sink struct {
-	Name         string           `json:"name"`
-	Healthy      bool             `json:"healthy"`
-	BreakerState string           `json:"breaker_state"`
-	Succeeded    int64            `json:"succeeded"`
-	Failed       int64            `json:"failed"`
-	Filtered     int64            `json:"filtered"`
-	Retries      int64            `json:"retries"`
-	ErrorsByType map[string]int64 `json:"errors_by_type"`
-	LagBytes     int64            `json:"lag_bytes"`
-	LagSeconds   float64          `json:"lag_seconds"`
-	CatchingUp   bool             `json:"catching_up"`
-	LastError    string           `json:"last_error,omitempty"`
-	LastErrorAt  time.Time        `json:"last_error_at,omitzero"`
-}
-
-// TableStats counts one table's events.
-type TableStats struct {
-	Table    string `json:"table"`
-	Insert   int64  `json:"insert"`
-	Update   int64  `json:"update"`
-	Delete   int64  `json:"delete"`
-	Read     int64  `json:"read"`
-	Truncate int64  `json:"truncate"`
-	Total    int64  `json:"total"`
+	// ChangesTotal and TableChanges are EventsTotal and Tables without the changes that were read again after a reconnection.
+	ChangesTotal int64        `json:"changes_total"`
+	TableChanges []TableStats `json:"table_changes"`
+	Flows        []Flow       `json:"flows"`
+	// Stalled is set while changes wait in the source, and the relay is not reading them.
+	Stalled bool `json:"stalled"`
+	// WALBudget is 0 if there is none.
+	WALBudget int64 `json:"wal_budget_bytes"`
+	// Trusted says whether this client may see errors and rows, and change things.
+	Trusted bool `json:"trusted"`
 }
 
 // DLQ is the dead-letter queue's part of Stats.
@@ -79,8 +61,13 @@ type DLQ struct {
 
 // Stats describes the relay now. Errors can quote rows, so they are included only on request.
 func (m *Monitor) Stats(ctx context.Context, withErrors bool) Stats {
-	snapshot, settings := m.program.Relay.Health(), m.program.Settings
-	slowest, obstacle := snapshot.Slowest(), snapshot.Ready()
+	settings := m.program.Settings
+	stored := m.readStored(ctx)
+	snapshot := m.program.Relay.Health()
+	slowest := snapshot.Slowest()
+	obstacle := snapshot.Ready()
+	read := totalsOf(snapshot)
+	flows := flowsOf(snapshot, m.program.Redelivered.Counts(), stored.parked.ByTable, withErrors)
 	stats := Stats{
 		UptimeSeconds:   int64(time.Since(m.began).Seconds()),
 		Version:         version.String(),
@@ -94,97 +81,53 @@ func (m *Monitor) Stats(ctx context.Context, withErrors bool) Stats {
 		WALLag:          int64(slowest.LagBytes),
 		RetainedWAL:     int64(snapshot.RetainedWAL),
 		Inflight:        int64(slowest.Queued),
-		EventsTotal:     eventsReceived(snapshot),
+		EventsTotal:     read.events,
 		Operations:      operations(snapshot),
-		Sinks:           sinkStats(snapshot, withErrors),
-		Tables:          tableStats(snapshot),
+		Sinks:           m.sinkStats(snapshot, stored.parked, withErrors),
+		Tables:          tableStats(snapshot, received),
 		Sync:            report.Copies(snapshot.Copies, withErrors),
 		BackfillEnabled: settings.BackfillMode != "off",
 		DLQ:             deadLetterStats(snapshot, settings.DLQEnabled),
+		Backfill:        report.Backfills(stored.backfills, withErrors)["tables"],
+		ChangesTotal:    read.changes,
+		TableChanges:    tableStats(snapshot, changes),
+		Flows:           flows,
+		WALBudget:       int64(snapshot.WALBudget),
+		Trusted:         withErrors,
 	}
 	if obstacle != nil && withErrors {
 		stats.Reasons = wording.Lines(obstacle)
 	}
-	m.addStored(ctx, &stats, withErrors)
+	stats.Stalled = slices.ContainsFunc(stats.Sinks, func(sink Sink) bool { return sink.State == sinkStalled })
+	if stored.failed {
+		stats.StoreError = "the state store does not answer"
+	}
+	if stored.parked.BySink != nil {
+		stats.DLQ.Entries = int64(stored.parked.Total)
+	}
 	return stats
 }
 
-// addStored adds what other processes change in the state store. A standby knows it in no other way.
-func (m *Monitor) addStored(ctx context.Context, stats *Stats, withErrors bool) {
+// stored is what other processes change in the state store. A standby knows it in no other way.
+type stored struct {
+	backfills []state.Backfill
+	// parked is the zero value if the queue could not be read.
+	parked dlq.Stats
+	failed bool
+}
+
+func (m *Monitor) readStored(ctx context.Context) stored {
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
 	backfills, err := m.program.Backfill.Status(ctx)
-	stats.Backfill = report.Backfills(backfills, withErrors)["tables"]
 	if err != nil {
-		stats.StoreError = "the state store does not answer"
-		return
+		return stored{backfills: backfills, failed: true}
 	}
-	if parked, err := m.program.DeadLetters.Stats(ctx, dlq.Filter{}); err == nil {
-		stats.DLQ.Entries = int64(parked.Total)
+	parked, err := m.program.DeadLetters.Stats(ctx, dlq.Filter{})
+	if err != nil {
+		return stored{backfills: backfills} // There is no queue until a relay has streamed.
 	}
-}
-
-func operations(snapshot health.Snapshot) map[string]int64 {
-	totals := map[string]int64{}
-	for _, table := range snapshot.Tables {
-		for op, count := range table.Received {
-			totals[string(op)] += count
-		}
-	}
-	return totals
-}
-
-func eventsReceived(snapshot health.Snapshot) (total int64) {
-	for _, count := range operations(snapshot) {
-		total += count
-	}
-	return total
-}
-
-func sinkStats(snapshot health.Snapshot, withErrors bool) (all []Sink) {
-	for _, sink := range snapshot.Sinks {
-		stats := Sink{
-			Name:         sink.Name,
-			Healthy:      sink.Failure == nil,
-			BreakerState: sink.Breaker.String(),
-			Succeeded:    sink.Succeeded,
-			Failed:       sink.Failed,
-			Filtered:     sink.Filtered,
-			Retries:      sink.Retries,
-			ErrorsByType: sink.Errors,
-			LagBytes:     int64(sink.LagBytes),
-			LagSeconds:   sink.Lag.Seconds(),
-			CatchingUp:   sink.CatchingUp,
-			LastErrorAt:  sink.LastErrorAt.UTC(),
-		}
-		if sink.LastError != nil && withErrors {
-			stats.LastError = wording.Text(sink.LastError.Error())
-		}
-		all = append(all, stats)
-	}
-	slices.SortFunc(all, func(a, b Sink) int { return cmp.Compare(a.Name, b.Name) })
-	return all
-}
-
-// tableStats lists the tables that have had events, the busiest first.
-func tableStats(snapshot health.Snapshot) []TableStats {
-	all := []TableStats{}
-	for _, table := range snapshot.Tables {
-		stats := TableStats{
-			Table:    table.Name.String(),
-			Insert:   table.Received[change.Insert],
-			Update:   table.Received[change.Update],
-			Delete:   table.Received[change.Delete],
-			Read:     table.Received[change.Read],
-			Truncate: table.Received[change.Truncate],
-		}
-		stats.Total = stats.Insert + stats.Update + stats.Delete + stats.Read + stats.Truncate
-		if stats.Total > 0 {
-			all = append(all, stats)
-		}
-	}
-	slices.SortStableFunc(all, func(a, b TableStats) int { return cmp.Compare(b.Total, a.Total) })
-	return all
+	return stored{backfills: backfills, parked: parked}
 }
 
 func deadLetterStats(snapshot health.Snapshot, enabled bool) DLQ {

@@ -28,6 +28,7 @@ type Program struct {
 	Relay       *relay.Relay
 	Backfill    *backfill.Client
 	DeadLetters *dlq.Queue
+	Redelivered *Redelivered
 	// Listeners is nil without a listeners file.
 	Listeners *listeners.File
 
@@ -57,6 +58,7 @@ func (p *Program) build(streamed []relay.Destination) (err error) {
 	if err != nil {
 		return err
 	}
+	p.Redelivered = &Redelivered{counts: map[Pair]int64{}}
 	p.DeadLetters, err = p.newDeadLetters()
 	if err != nil {
 		return err
@@ -94,7 +96,7 @@ func (p *Program) newDeadLetters() (*dlq.Queue, error) {
 		StateDatabaseURL: cmp.Or(s.StateDatabaseURL, s.PrimaryURL, s.DatabaseURL),
 		Login:            p.logins,
 		Slot:             s.SlotName,
-		Redeliver:        retrier.Redeliver,
+		Redeliver:        p.Redelivered.counting(retrier),
 		Backoff:          s.DLQRetryBackoff,
 		MaxRetries:       s.DLQMaxRetries,
 	})
