@@ -7,7 +7,7 @@ import (
 	"net/http"
 )
 
-//go:embed index.html assets/*.js assets/*.css assets/*.svg
+//go:embed index.html assets/*.js assets/*/*.js assets/*/*.css assets/*.svg
 var files embed.FS
 
 // policy lets the page load nothing from elsewhere and make no markup from strings, and lets no other site frame it.

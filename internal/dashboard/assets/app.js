@@ -1,132 +1,104 @@
-import { json, messageOf, Refusal } from "./api.js";
-import { backfill } from "./backfill.js";
-import { byId, h, render } from "./dom.js";
-import { ago, compact, duration } from "./format.js";
-import { letters } from "./letters.js";
-import { overview } from "./overview.js";
-import { badge, card, empty } from "./parts.js";
-import { schema } from "./schema.js";
+// Polls the relay, and draws the page that the address names.
+import { showDisconnected, showLoading, showSignedOut, showStats } from "./frame/header.js";
+import { currentRoute } from "./frame/routes.js";
+import { askForToken, hideSignIn } from "./frame/signin.js";
+import "./frame/theme.js";
+import { json, messageOf, needsToken } from "./lib/api.js";
+import { byId, render } from "./lib/dom.js";
+import { keepingFocus } from "./lib/focus.js";
+import { card, empty } from "./lib/parts.js";
+import { setUpdater } from "./lib/updates.js";
 
-/** @typedef {{hash: string, title: string, page: Page}} Tab */
-
-/** @type {[Tab, ...Tab[]]} */
-const tabs = [
-  { hash: "#overview", title: "Overview", page: overview },
-  { hash: "#schema", title: "Schema", page: schema },
-  { hash: "#backfill", title: "Backfill", page: backfill },
-  { hash: "#dead-letters", title: "Dead letters", page: letters },
-];
+const pollInterval = 2000;
 
 let timer = 0;
-let latest = 0;
-let answeredAt = "";
-/** @type {Tab | undefined} */
-let shown;
+let latestPoll = 0;
+let polling = Promise.resolve();
+let routeKey = "";
+/** @type {View | undefined} */
+let view;
 
-async function refresh() {
-  const mine = ++latest;
-  const tab = tabs.find(({ hash }) => hash === location.hash) ?? tabs[0];
+function redraw() {
+  keepingFocus(() => render(byId("page"), view?.() ?? []));
+}
+
+/** Resolves once the page shows what the relay has said since this call. */
+async function reload() {
+  polling = poll();
+  let awaited;
+  while (awaited !== polling) {
+    awaited = polling;
+    await awaited;
+  }
+}
+
+async function poll() {
+  const mine = ++latestPoll;
   clearTimeout(timer);
   try {
     /** @type {Stats} */
     const stats = await json("api/stats");
-    const content = await tab.page(stats).catch((error) => [card(tab.title, empty(messageOf(error)))]);
-    if (mine !== latest) return;
-    answeredAt = new Date().toISOString();
-    showStats(stats, tab);
-    showPage(tab, content);
+    const loaded = await load(stats);
+    if (mine !== latestPoll) return;
+    view = loaded;
+    hideSignIn();
+    showStats(stats);
   } catch (error) {
-    if (mine !== latest) return;
-    if (error instanceof Refusal && error.status === 401) return askForToken();
-    showDisconnected(tab);
+    if (mine !== latestPoll) return;
+    if (needsToken(error)) return signOut();
+    showDisconnected();
+    if (!view) return drawPlaceholder("This page cannot be loaded while the relay does not answer.");
+  } finally {
+    if (mine === latestPoll && byId("sign-in").hidden) timer = setTimeout(reloadIfVisible, pollInterval);
   }
-  timer = setTimeout(() => document.hidden || refresh(), 2000);
+  redraw();
 }
 
-/**
- * @param {Tab} tab
- * @param {Child[]} content
- */
-function showPage(tab, content) {
-  if (tab !== shown) byId("page").replaceChildren();
-  shown = tab;
-  render(byId("page"), content);
-}
-
-/**
- * @param {Tab} current
- * @param {number} parked
- */
-function showTabs(current, parked) {
-  render(byId("tabs"), tabs.map((tab) =>
-    h("a", { href: tab.hash, "aria-current": tab === current && "page" }, tab.title, tab.page === letters && parked > 0 && badge("warn", compact(parked)))));
-}
-
-/**
- * @param {string} tone
- * @param {string} state
- * @param {string} [headline]
- * @param {string[]} [lines]
- */
-function showState(tone, state, headline, lines = []) {
-  document.title = `${state} · walrelay`;
-  render(byId("state"), [badge(tone, state)]);
-  render(byId("banner"), [headline && h(`div.banner.${tone}`, {}, h("strong", {}, headline), ...lines.map((line) => h("p", {}, line)))]);
+function reloadIfVisible() {
+  if (!document.hidden) void reload();
 }
 
 /**
  * @param {Stats} stats
- * @param {Tab} tab
+ * @returns {Promise<View>}
  */
-function showStats(stats, tab) {
-  const reasons = stats.reasons.length > 0 ? stats.reasons : ["The reasons are shown only on localhost, or with CDC_API_TOKEN."];
-  if (stats.ready) showState("good", "Streaming");
-  else if (stats.standby) showState("busy", "Standby", "Another relay holds the slot.", ["This one takes over if it stops. Counts here are this relay's own."]);
-  else if (stats.streaming) showState("warn", "Degraded", "Streaming, but something needs attention.", reasons);
-  else showState("bad", "Not streaming", "Changes are waiting in the source.", reasons);
-  showTabs(tab, stats.dlq.entries);
-  byId("sign-in").hidden = true;
-  byId("page").classList.remove("stale");
-  render(byId("slot"), [stats.slot_name]);
-  render(byId("about"), [`Version ${stats.version} · up ${duration(Math.max(1, stats.uptime_seconds))} · publication ${stats.publication} · at ${stats.current_lsn}`]);
+async function load(stats) {
+  const route = currentRoute();
+  try {
+    return await route.page(stats, route.params);
+  } catch (error) {
+    return () => [card(route.title, empty(messageOf(error)))];
+  }
 }
 
-/** @param {Tab} tab */
-function showDisconnected(tab) {
-  showState("bad", "Disconnected", "The relay does not answer.", [answeredAt ? `It last did ${ago(answeredAt)}. Trying again.` : "Trying again."]);
-  showTabs(tab, 0);
-  byId("page").classList.add("stale");
-  if (tab !== shown) showPage(tab, []);
+/** @param {string} text */
+function drawPlaceholder(text) {
+  render(byId("page"), [card(currentRoute().title, empty(text))]);
 }
 
-function askForToken() {
-  showState("plain", "Signed out");
-  byId("page").replaceChildren();
-  byId("refused").textContent = sessionStorage.getItem("token") ? "The relay refused that token." : "";
-  byId("sign-in").hidden = false;
-  byId("token").focus();
+function signOut() {
+  view = undefined;
+  redraw();
+  showSignedOut();
+  askForToken();
 }
 
-byId("sign-in").addEventListener("submit", (event) => {
-  event.preventDefault();
-  const input = /** @type {HTMLInputElement} */ (byId("token"));
-  sessionStorage.setItem("token", input.value);
-  input.value = "";
-  void refresh();
-});
-
-/** @param {string} theme */
-function setTheme(theme) {
-  document.documentElement.dataset.theme = theme;
-  byId("theme").textContent = theme === "dark" ? "Light mode" : "Dark mode";
+function navigate() {
+  const route = currentRoute();
+  if (route.key !== routeKey) {
+    const page = byId("page");
+    if (page.contains(document.activeElement)) page.focus();
+    routeKey = route.key;
+    view = undefined;
+    page.replaceChildren();
+    scrollTo(0, 0);
+    showLoading();
+    drawPlaceholder("Loading…");
+  }
+  void reload();
 }
 
-setTheme(localStorage.getItem("theme") ?? (matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light"));
-byId("theme").addEventListener("click", () => {
-  const theme = document.documentElement.dataset.theme === "dark" ? "light" : "dark";
-  localStorage.setItem("theme", theme);
-  setTheme(theme);
-});
-
-for (const event of ["hashchange", "changed", "visibilitychange"]) addEventListener(event, refresh);
-void refresh();
+setUpdater({ redraw, reload });
+addEventListener("hashchange", navigate);
+document.addEventListener("visibilitychange", reloadIfVisible);
+navigate();

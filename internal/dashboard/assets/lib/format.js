@@ -27,3 +27,31 @@ export function ago(time) {
   const seconds = (Date.now() - Date.parse(time)) / 1000;
   return seconds < 2 ? "just now" : `${duration(seconds)} ago`;
 }
+
+/**
+ * @param {number} n
+ * @param {string} noun
+ */
+export const plural = (n, noun) => `${count(n)} ${noun}${n === 1 ? "" : "s"}`;
+
+/**
+ * Gives the local time, with the date unless that is today's.
+ * @param {string} time
+ */
+export function clock(time) {
+  const date = new Date(time);
+  const isToday = date.toDateString() === new Date().toDateString();
+  return isToday ? date.toLocaleTimeString("en-GB") : date.toLocaleString("en-GB", { dateStyle: "medium", timeStyle: "medium" });
+}
+
+/** @param {TableName} name */
+export const tableName = ({ schema, table }) => `${schema}.${table}`;
+
+/**
+ * Names a table so that the relay cannot take it for another.
+ * @param {TableName} name
+ */
+export const quotedName = ({ schema, table }) => [schema, table].map((part) => `"${part.replaceAll('"', '""')}"`).join(".");
+
+/** Compares names so that t2 comes before t10. */
+export const compareNames = new Intl.Collator("en", { numeric: true }).compare;

@@ -1,0 +1,26 @@
+import { withQuery } from "./api.js";
+import { h } from "./dom.js";
+import { count, quotedName } from "./format.js";
+
+/** @param {string} name */
+export const sinkAddress = (name) => withQuery("#sink", { name });
+
+/** @param {string} name */
+export const sinkLink = (name) => h("a", { href: sinkAddress(name) }, name);
+
+/**
+ * @param {string} sink may be "" for every sink
+ * @param {TableName} [table]
+ */
+export const lettersAddress = (sink, table) => withQuery("#dead-letters", { sink, table: table ? quotedName(table) : "" });
+
+/**
+ * Shows a count of dead letters, as a link to them.
+ * @param {number} parked
+ * @param {string} sink
+ * @param {TableName} [table]
+ */
+export function parkedLink(parked, sink, table) {
+  if (parked === 0) return "0";
+  return h("a.toned.warn", { href: lettersAddress(sink, table), "aria-label": `${count(parked)} parked` }, count(parked));
+}
