@@ -70,22 +70,29 @@ func TestSenderThatNeverHeardItsConnectionCloseIsEnded(t *testing.T) {
 	p.requireRows(1)
 }
 
+// freezeSender stops the WAL sender until resume is called or the test ends, and returns its process id.
+func (p *pipeline) freezeSender() (sender int, resume func()) {
+	p.t.Helper()
+	sender = p.pg.Int(`SELECT active_pid FROM pg_replication_slots`)
+	resume = func() { _ = syscall.Kill(sender, syscall.SIGCONT) }
+	p.t.Cleanup(resume)
+	// A sender that was stopped in the middle of its work could not be told from a busy one.
+	testserver.Until(p.t, "the sender stopped while idle", func() bool {
+		resume()
+		p.pg.Await(`SELECT wait_event_type = 'Client' FROM pg_stat_activity WHERE pid = $1`, sender)
+		testserver.Must(p.t, syscall.Kill(sender, syscall.SIGSTOP))
+		return p.pg.Is(`SELECT wait_event_type = 'Client' FROM pg_stat_activity WHERE pid = $1`, sender)
+	})
+	return sender, resume
+}
+
 func TestStoppedSenderIsShownAndReplaced(t *testing.T) {
 	p := newPipeline(t)
 	relay := p.start()
 	p.insert(1, 1)
 	p.requireRows(1)
 
-	sender := p.pg.Int(`SELECT active_pid FROM pg_replication_slots`)
-	resume := func() { _ = syscall.Kill(sender, syscall.SIGCONT) }
-	t.Cleanup(resume)
-	// A sender that was stopped in the middle of its work could not be told from a busy one.
-	testserver.Until(t, "the sender stopped while idle", func() bool {
-		resume()
-		p.pg.Await(`SELECT wait_event_type = 'Client' FROM pg_stat_activity WHERE pid = $1`, sender)
-		testserver.Must(t, syscall.Kill(sender, syscall.SIGSTOP))
-		return p.pg.Is(`SELECT wait_event_type = 'Client' FROM pg_stat_activity WHERE pid = $1`, sender)
-	})
+	sender, resume := p.freezeSender()
 	p.requireStallShows(relay)
 	relay.AwaitNotReady(fmt.Sprintf("see whether process %d is stopped", sender))
 

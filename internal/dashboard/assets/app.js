@@ -1,5 +1,5 @@
 // Polls the relay, and draws the page that the address names.
-import { showDisconnected, showLoading, showSignedOut, showStats } from "./frame/header.js";
+import { showDisconnected, showSignedOut, showStats, showTabs } from "./frame/header.js";
 import { currentRoute } from "./frame/routes.js";
 import { askForToken, hideSignIn } from "./frame/signin.js";
 import "./frame/theme.js";
@@ -33,7 +33,8 @@ async function reload() {
 }
 
 async function poll() {
-  const mine = ++latestPoll;
+  latestPoll++;
+  const mine = latestPoll;
   clearTimeout(timer);
   try {
     /** @type {Stats} */
@@ -43,15 +44,14 @@ async function poll() {
     view = loaded;
     hideSignIn();
     showStats(stats);
+    redraw();
   } catch (error) {
     if (mine !== latestPoll) return;
     if (needsToken(error)) return signOut();
     showDisconnected();
-    if (!view) return drawPlaceholder("This page cannot be loaded while the relay does not answer.");
-  } finally {
-    if (mine === latestPoll && byId("sign-in").hidden) timer = setTimeout(reloadIfVisible, pollInterval);
+    if (!view) drawPlaceholder("This page cannot be loaded while the relay does not answer.");
   }
-  redraw();
+  timer = setTimeout(reloadIfVisible, pollInterval);
 }
 
 function reloadIfVisible() {
@@ -92,7 +92,7 @@ function navigate() {
     view = undefined;
     page.replaceChildren();
     scrollTo(0, 0);
-    showLoading();
+    showTabs();
     drawPlaceholder("Loading…");
   }
   void reload();

@@ -15,7 +15,8 @@ export function showStats(stats) {
   answeredAt = new Date().toISOString();
   if (!stats.store_error) parked = stats.dlq.entries;
   const { tone, label, headline } = stateOf(stats);
-  showState({ tone, label }, [headline && notice(tone, headline, reasonsOf(stats)), pausedNotice(stats)]);
+  const banner = headline && !pageSaysItAll(stats) && notice(tone, headline, reasonsOf(stats));
+  showState({ tone, label }, [banner, pausedNotice(stats)]);
   byId("page").classList.remove("outdated");
   const uptime = duration(Math.max(1, stats.uptime_seconds));
   render(byId("slot"), [stats.slot_name]);
@@ -30,10 +31,6 @@ export function showDisconnected() {
 
 export function showSignedOut() {
   showState({ tone: "plain", label: "Signed out" }, []);
-}
-
-export function showLoading() {
-  showTabs();
 }
 
 /**
@@ -61,14 +58,28 @@ function reasonsOf(stats) {
   return [...lines.slice(0, mostShown), rest.length > 0 && h("details", {}, h("summary", {}, `${rest.length} more`), ...rest)];
 }
 
+function shownSink() {
+  const { hash, params } = currentRoute();
+  return hash === "#sink" ? params.get("name") : null;
+}
+
+/**
+ * A sink's page has notices of its own for its failure and its gap.
+ * @param {Stats} stats
+ */
+function pageSaysItAll({ streaming, reasons }) {
+  const sink = shownSink();
+  /** @param {string} reason */
+  const isOnPage = (reason) => reason.startsWith(`sink ${sink}: `) || reason.startsWith(`sink ${sink} missed `);
+  return sink !== null && streaming && reasons.length > 0 && reasons.every(isOnPage);
+}
+
 /**
  * A pause does not fail readiness, so nothing else would keep it from being forgotten.
  * @param {Stats} stats
  */
 function pausedNotice(stats) {
-  const { hash, params } = currentRoute();
-  const ownPage = hash === "#sink" && params.get("name");
-  const paused = stats.sinks.filter((sink) => sink.paused_at && sink.name !== ownPage);
+  const paused = stats.sinks.filter((sink) => sink.paused_at && sink.name !== shownSink());
   if (paused.length === 0) return undefined;
   const lines = paused.map((sink) => h("p", {}, sinkLink(sink.name), ` was paused ${ago(sink.paused_at ?? "")}. ${heldWAL(sink, stats)}`));
   return notice("busy", paused.length === 1 ? "A sink is paused." : `${paused.length} sinks are paused.`, lines);
@@ -85,7 +96,7 @@ function showState(look, banners) {
   showTabs();
 }
 
-function showTabs() {
+export function showTabs() {
   const current = currentRoute().hash;
   const links = tabs.map((tab) => {
     const waiting = tab.hash === "#dead-letters" && parked > 0 && badge({ tone: "warn", label: compact(parked) });

@@ -1,3 +1,4 @@
+import { currentAddress } from "../lib/links.js";
 import { backfill } from "../pages/backfill.js";
 import { letters } from "../pages/letters.js";
 import { lookup } from "../pages/lookup.js";
@@ -17,12 +18,11 @@ export const tabs = [
 ];
 
 /**
- * Reads an address such as #sink?name=billing. Two addresses with the same key are the same page.
+ * Finds the page that the address names. Two addresses with the same key are the same page.
  * @returns {Tab & {key: string, params: URLSearchParams}}
  */
 export function currentRoute() {
-  const [hash = ""] = location.hash.split("?", 1);
-  const params = new URLSearchParams(location.hash.slice(hash.length));
+  const { hash, params } = currentAddress();
   if (hash === "#sink") return { hash, title: params.get("name") ?? "Sink", page: sinkPage, key: location.hash, params };
   const tab = tabs.find((candidate) => candidate.hash === hash) ?? tabs[0];
   return { ...tab, key: tab.hash, params };

@@ -2,6 +2,12 @@ import { withQuery } from "./api.js";
 import { h } from "./dom.js";
 import { count, quotedName } from "./format.js";
 
+/** Reads an address such as #sink?name=billing. */
+export function currentAddress() {
+  const [hash = ""] = location.hash.split("?", 1);
+  return { hash, params: new URLSearchParams(location.hash.slice(hash.length)) };
+}
+
 /** @param {string} name */
 export const sinkAddress = (name) => withQuery("#sink", { name });
 

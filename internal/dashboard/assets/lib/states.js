@@ -12,7 +12,7 @@ export const sinkLooks = {
   stale: { tone: "bad", label: "Stale" },
   failing: { tone: "bad", label: "Failing" },
   stalled: { tone: "bad", label: "Stalled" },
-  parked: { tone: "warn", label: "Has parked" },
+  parked: { tone: "warn", label: "Some parked" },
   catching_up: { tone: "warn", label: "Catching up" },
   behind: { tone: "warn", label: "Behind" },
   syncing: { tone: "busy", label: "Syncing" },

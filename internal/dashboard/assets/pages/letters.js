@@ -3,6 +3,7 @@ import { json, withQuery } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { select, valueOf } from "../lib/fields.js";
 import { count, quotedName, tableName } from "../lib/format.js";
+import { currentAddress } from "../lib/links.js";
 import { aside, card, empty, excerpt, when } from "../lib/parts.js";
 import { onlyTrusted } from "../lib/states.js";
 import { pager, table } from "../lib/table.js";
@@ -30,11 +31,20 @@ function turnTo(cursors) {
   void reload();
 }
 
+/**
+ * The address can be ahead of the list, while that is being loaded.
+ * @returns {Filter}
+ */
+function currentFilter() {
+  const { params } = currentAddress();
+  return { sink: params.get("sink") ?? "", table: params.get("table") ?? "" };
+}
+
 /** @type {Page} */
-export async function letters(stats, params) {
+export async function letters(stats) {
   if (!stats.dlq.enabled) return () => [card(title, empty("The queue is off: `CDC_DLQ_ENABLED` is false."))];
   if (!stats.trusted) return () => [card(title, empty(`Dead letters hold rows, so they are ${onlyTrusted}.`))];
-  const filter = { sink: params.get("sink") ?? "", table: params.get("table") ?? "" };
+  const filter = currentFilter();
   const { page, cursors } = await loadPage(filter);
   const isFiltered = Boolean(filter.sink || filter.table);
   const retryLabel = isFiltered ? `Retry these ${count(page.total)}` : "Retry all";
@@ -70,21 +80,20 @@ function toolbar(stats, filter, page, cursors) {
   const parked = stats.flows.filter((flow) => flow.parked > 0);
   const arrived = cursors.length === 1 ? (page.newer ?? 0) : 0;
   return h("div.toolbar", {},
-    filterBox("sink", filter, new Map(parked.map((flow) => [flow.sink, flow.sink]))),
-    filterBox("table", filter, new Map(parked.map((flow) => [quotedName(flow), tableName(flow)]))),
+    filterBox("sink", new Map(parked.map((flow) => [flow.sink, flow.sink]))),
+    filterBox("table", new Map(parked.map((flow) => [quotedName(flow), tableName(flow)]))),
     arrived > 0 && button(`Show ${count(arrived)} new`, { style: "accent" }, () => turnTo([])));
 }
 
 /**
  * @param {keyof Filter} name
- * @param {Filter} filter
  * @param {Map<string, string>} options
  */
-function filterBox(name, filter, options) {
-  const chosen = filter[name];
+function filterBox(name, options) {
+  const chosen = currentFilter()[name];
   if (chosen && !options.has(chosen)) options.set(chosen, chosen.replaceAll('"', ""));
   /** @param {Event} event */
-  const change = (event) => location.assign(withQuery("#dead-letters", { ...filter, [name]: valueOf(event) }));
+  const change = (event) => location.assign(withQuery("#dead-letters", { ...currentFilter(), [name]: valueOf(event) }));
   return select({ "aria-label": `Filter by ${name}`, change }, [["", `Every ${name}`], ...options], chosen);
 }
 

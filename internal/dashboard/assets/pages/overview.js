@@ -2,7 +2,7 @@ import { json } from "../lib/api.js";
 import { lagChart, rateChart, ratesOf } from "../lib/chart.js";
 import { h } from "../lib/dom.js";
 import { flowMap } from "../lib/flowmap.js";
-import { clock, compact, count } from "../lib/format.js";
+import { clock, compact, count, plural, tableName } from "../lib/format.js";
 import { parkedLink, sinkLink } from "../lib/links.js";
 import { pairsOf, pairTable, searchTextOf } from "../lib/pairs.js";
 import { aside, badge, card, empty, excerpt, tile, when } from "../lib/parts.js";
@@ -59,7 +59,7 @@ function flowCard(stats, all) {
 /** @param {Stats} stats */
 function sinksCard(stats) {
   return card("Sinks", table(stats.sinks, (sink) => sink.name, [
-    ["Sink", "name", (sink) => h("div", {}, sinkLink(sink.name), sink.kind !== sink.name && aside(sink.kind))],
+    ["Sink", "name", (sink) => h("div", {}, sinkLink(sink.name), sink.kind.replaceAll("_", "-") !== sink.name && aside(sink.kind))],
     ["State", "short", (sink) => badge(sinkLooks[sink.state])],
     ["Delivered", "number", (sink) => count(sink.delivered)],
     ["Parked", "number", (sink) => parkedLink(sink.parked, sink.name)],
@@ -79,8 +79,15 @@ function causeOf(sink, stats) {
   if (sink.paused_at) return h("span", {}, "Paused ", when(sink.paused_at));
   if (sink.state === "stalled") return excerpt(stats.reasons[0] ?? hidden);
   if (!sink.healthy) return h("span.error", {}, excerpt(sink.last_error ?? hidden));
+  if (sink.state === "stale") return staleCause(stats.sync.filter((copy) => copy.sink === sink.name && copy.state === "stale"));
   if (sink.parked > 0) return excerpt(sink.parked_error ?? hidden);
   return sink.last_error_at && h("span.muted", {}, "Last error ", when(sink.last_error_at), ": ", excerpt(sink.last_error ?? hidden));
+}
+
+/** @param {Copy[]} copies */
+function staleCause([first, ...others]) {
+  const more = others.length > 0 ? ` (and ${plural(others.length, "other table")})` : "";
+  return first && excerpt(`${tableName(first)}${more}: ${first.cause}`);
 }
 
 /** @param {Activity[]} all */

@@ -1,0 +1,34 @@
+// Asking for a replay, canceling one, and seeing one through.
+import { button, card, checkLayout, confirm, dialog, doubleClick, page, press, relay, run, see, sent } from "../session.js";
+
+async function askForReplay() {
+  await press("Replay…");
+  await dialog.getByLabel("Since").fill(await dialog.locator("code").first().innerText());
+}
+
+await run(async () => {
+  const replays = card("Replay");
+  await page.goto(`${relay}/#sink?name=webhook`);
+  await see("It can go back to", replays);
+  await press("Replay…");
+  await dialog.getByLabel("Since").fill("3h");
+  await page.keyboard.press("Enter");
+  await see("goes back only to", dialog);
+  sent("/replay");
+  await checkLayout("replay-dialog");
+  await page.keyboard.press("Escape");
+
+  // A replay to a paused sink waits, which leaves time to cancel it.
+  await confirm("Pause", "Pause", "/sinks/pause");
+  await askForReplay();
+  await doubleClick(button("Replay", dialog), "/replay");
+  await doubleClick(button("Cancel replay", replays), "/replay/cancel");
+  await see("Canceled", replays);
+  await doubleClick(button("Resume"), "/sinks/resume");
+
+  await askForReplay();
+  await dialog.getByLabel("Table").selectOption("public.t");
+  await doubleClick(button("Replay", dialog), "/replay");
+  await see(/public.t\s*Done\s*3\s*0/, replays);
+  await checkLayout("sink-replay");
+});
