@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -31,6 +32,23 @@ type TableCounts struct {
 	Received, Changes           Tally[change.Op]
 	Filtered, Delivered, Parked Tally[string]
 	SchemaChanges               Tally[change.SchemaChangeKind]
+
+	furthestFiltered keyed[string, furthest]
+}
+
+// furthest is the position of the last event that was counted.
+type furthest struct {
+	mu       sync.Mutex // guards position
+	position change.Position
+}
+
+// advance reports whether a position is a new one.
+func (f *furthest) advance(position change.Position) bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	isNew := position.After(f.position)
+	f.position = change.Max(f.position, position)
+	return isNew
 }
 
 // Sink holds one sink's counts. Package health says what each means.
@@ -107,15 +125,20 @@ func (m *Metrics) CountDelivered(sink string, messages []sinks.Message) {
 }
 
 // FilteredCounter returns a function with which one goroutine counts the events of a table that a sink's filter refuses.
-func (m *Metrics) FilteredCounter(table change.TableName, sink string) func() {
+// An event that is read again, as after a reconnection, is not counted again.
+func (m *Metrics) FilteredCounter(table change.TableName, sink string) func(change.Position) {
 	var ofTable, ofSink *atomic.Int64
-	return func() {
-		if ofTable == nil {
+	var counted *furthest
+	return func(position change.Position) {
+		if counted == nil {
+			counted = m.Table(table).furthestFiltered.of(sink)
 			ofTable = m.Table(table).Filtered.Of(sink)
 			ofSink = &m.Sink(sink).Filtered
 		}
-		ofTable.Add(1)
-		ofSink.Add(1)
+		if counted.advance(position) {
+			ofTable.Add(1)
+			ofSink.Add(1)
+		}
 	}
 }
 

@@ -51,7 +51,7 @@ func (s *Shaper) shapeDocument(ctx context.Context, p *plan, upcoming []sinks.Me
 	case gone || event.Op == change.Delete:
 		return nil
 	case !belongs:
-		p.countFiltered()
+		p.countFiltered(event.Position)
 		if event.Op == change.Insert {
 			return nil // A new row has no document to remove.
 		}

@@ -26,7 +26,7 @@ func (s *Shaper) shapeEvent(ctx context.Context, p *plan, in *sinks.Message) err
 			return p.blameFilter(in.Table, err)
 		}
 		if !keep {
-			p.countFiltered()
+			p.countFiltered(m.Position)
 			return nil
 		}
 	}
@@ -152,7 +152,7 @@ func (r *Router) checkOutbox(f fitting) error {
 func (s *Shaper) addDebeziumMessages(ctx context.Context, p *plan, m *sinks.Message) error {
 	if m.Op == change.Truncate {
 		s.router.Log.Warn("a TRUNCATE is not sent in Debezium's format, so this sink's consumers keep the rows", "table", m.Table.String())
-		p.countFiltered()
+		p.countFiltered(m.Position)
 		return nil
 	}
 	if err := s.compileFormat(ctx, p); err != nil {

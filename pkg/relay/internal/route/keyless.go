@@ -30,7 +30,7 @@ func (s *Shaper) shapeKeylessRow(p *plan, in *sinks.Message, op change.Op, row c
 		return p.blameFilter(in.Table, err)
 	}
 	if !belongs {
-		p.countFiltered()
+		p.countFiltered(event.Position)
 		return nil
 	}
 	return s.emit(p, event, op, event.New)

@@ -157,7 +157,7 @@ func (r *Router) Reshape(ctx context.Context, event *parked.Event, source Source
 		}
 	}
 	p.untouched = false // A parked event has no payload.
-	p.countFiltered = func() {}
+	p.countFiltered = func(change.Position) {}
 	s := r.NewShaper(source)
 	if err := s.compileFormat(ctx, &p); err != nil {
 		return nil, err

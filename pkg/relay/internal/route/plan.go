@@ -74,7 +74,7 @@ type plan struct {
 	// namingFields has the outgoing fields that the rules name a document by, apart from the primary key.
 	namingFields []string
 	// countFiltered counts an event that the filter refused.
-	countFiltered func()
+	countFiltered func(change.Position)
 }
 
 // usable reports whether the table's events can reach the sink.

@@ -206,7 +206,7 @@ func (r *Router) NewUncountedShaper(source Source) *Shaper {
 	s := r.NewShaper(source)
 	s.plans = feed.NewTableCache(func(table *change.Table) plan {
 		p := r.compile(table, source.Lineage(table))
-		p.countFiltered = func() {}
+		p.countFiltered = func(change.Position) {}
 		return p
 	})
 	return s

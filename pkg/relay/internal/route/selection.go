@@ -104,7 +104,7 @@ func (s *Shaper) Sift(m *sinks.Message) bool {
 		keep = passes || err != nil
 	}
 	if !keep {
-		p.countFiltered()
+		p.countFiltered(m.Position)
 	}
 	return keep
 }

@@ -116,7 +116,7 @@ func (s *Shaper) shapeLeading(ctx context.Context, in []sinks.Message, limit int
 		case p.err != nil:
 			err = stopAt(m.Table, p.err)
 		case p.ignores(&m.Event):
-			p.countFiltered()
+			p.countFiltered(m.Position)
 		case s.layout == sinks.Events:
 			err = s.shapeEvent(ctx, p, m)
 		case isRemoval(m):
