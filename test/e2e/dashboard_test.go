@@ -115,12 +115,12 @@ func TestDashboardSteersASink(t *testing.T) {
 		reply.Set("Retry-After", "3600")
 		return http.StatusServiceUnavailable
 	})
-	p.set("REDIS_URL", "", "CDC_WAL_BUDGET", "4MB", "SINK_CONFIG", `
+	p.set("REDIS_URL", "", "CDC_WAL_BUDGET", "4MB", "BILLING_URL", receiver.URL+"/?key=hunter2", "SECRET", "hunter2", "SINK_CONFIG", `
 sinks:
   billing:
     type: webhook
-    url: `+receiver.URL+`/?key=hunter2
-    signing_secret: hunter2
+    url: ${BILLING_URL}
+    signing_secret: ${SECRET}
     tables: {public.t: {mask: {body: redact}, filter: 'new.body != "<b>"'}}`)
 	relay := p.start()
 	p.pg.Exec(`INSERT INTO t VALUES (1, 13, ''), (2, 13, ''), (3, 0, '')`)

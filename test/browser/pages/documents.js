@@ -25,7 +25,7 @@ await run(async () => {
   assert.doesNotMatch(await page.content(), /user2@/, "a masked value stays masked");
 
   await page.getByText("Preview other rules").click();
-  await page.getByLabel("Sink YAML").fill("meilisearch: {tables: {users: {computed: {double: new.price * 2}}}}");
+  await page.getByLabel("Sink YAML").fill("meilisearch: {tables: {users: {index: users, computed: {double: new.price * 2}}}}");
   await doubleClick(button("Look up"), "/explain");
   await see(/double\s*absent\s*4/, search);
   await checkLayout("lookup");
