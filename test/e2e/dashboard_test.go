@@ -133,6 +133,12 @@ sinks:
 func TestDashboardReplays(t *testing.T) {
 	p := newPipeline(t)
 	receiver := p.addWebhook()
+	receiver.Answer(func(post testserver.Post, _ http.Header) int {
+		if strings.HasSuffix(post.Header.Get("Webhook-Id"), ":replay-1") {
+			return http.StatusServiceUnavailable
+		}
+		return http.StatusOK
+	})
 	relay := p.start("CDC_REPLAY_WINDOW", "1h")
 	relay.Await(func() error {
 		_, window := relay.Get("/replay")

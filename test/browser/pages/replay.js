@@ -1,5 +1,5 @@
 // Asking for a replay, canceling one, and seeing one through.
-import { button, card, checkLayout, confirm, dialog, doubleClick, page, press, relay, run, see, sent } from "../session.js";
+import { button, card, checkLayout, dialog, doubleClick, page, press, relay, run, see, sent } from "../session.js";
 
 async function askForReplay() {
   await press("Replay…");
@@ -18,13 +18,11 @@ await run(async () => {
   await checkLayout("replay-dialog");
   await page.keyboard.press("Escape");
 
-  // A replay to a paused sink waits, which leaves time to cancel it.
-  await confirm("Pause", "Pause", "/sinks/pause");
+  // The receiver takes nothing of the first replay, which leaves time to cancel it.
   await askForReplay();
   await doubleClick(button("Replay", dialog), "/replay");
   await doubleClick(button("Cancel replay", replays), "/replay/cancel");
   await see("Canceled", replays);
-  await doubleClick(button("Resume"), "/sinks/resume");
 
   await askForReplay();
   await dialog.getByLabel("Table").selectOption("public.t");

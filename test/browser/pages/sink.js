@@ -30,7 +30,7 @@ await run(async () => {
   await see("Ended", live);
 
   await confirm("Pause", "Pause", "/sinks/pause");
-  await see(/It holds .* of WAL, of a budget of 4 MiB/);
+  await see(/It holds .* of WAL, of a budget of 4\sMiB/);
   await open("Overview");
   await see("A sink is paused");
   await see("Paused", row("billing", card("Sinks")));

@@ -11,7 +11,7 @@ export const compact = (n) => short.format(n);
 export function bytes(n) {
   const unit = Math.min(4, Math.floor(Math.log2(Math.max(n, 1)) / 10));
   const value = n / 1024 ** unit;
-  return `${Number(value.toFixed(value < 10 ? 1 : 0))} ${["B", "KiB", "MiB", "GiB", "TiB"][unit]}`;
+  return `${Number(value.toFixed(value < 10 ? 1 : 0))}\u00a0${["B", "KiB", "MiB", "GiB", "TiB"][unit]}`;
 }
 
 /** @param {number} seconds */

@@ -24,11 +24,15 @@ export function pairsOf(stats) {
   const copies = new Map(stats.sync.map((copy) => [keyOf(copy), copy]));
   const flows = new Map(stats.flows.map((flow) => [keyOf(flow), flow]));
   const named = new Map([...stats.sync, ...stats.flows].map((pair) => [keyOf(pair), pair]));
+  const followed = new Set(stats.sync.map((copy) => copy.sink));
   const pairs = [];
   for (const [key, { schema, table, sink }] of named) {
     const { delivered = 0, filtered = 0, parked = 0 } = flows.get(key) ?? {};
-    const state = stateOf(sinks.get(sink), copies.get(key), parked);
-    pairs.push({ schema, table, sink, delivered, filtered, parked, state, cause: causeOf(copies.get(key), flows.get(key)) });
+    // The counts of a table outlast its name.
+    const isPast = followed.has(sink) && !copies.has(key) && parked === 0;
+    const state = isPast ? "idle" : stateOf(sinks.get(sink), copies.get(key), parked);
+    const cause = isPast ? "It has been renamed or dropped, or has only just appeared." : causeOf(copies.get(key), flows.get(key));
+    pairs.push({ schema, table, sink, delivered, filtered, parked, state, cause });
   }
   return pairs.sort(comparePairs);
 }
@@ -70,7 +74,7 @@ export const searchTextOf = (pair) => `${tableName(pair)} ${pair.sink} ${sinkLoo
  * Lists the names of the tables that some sink takes.
  * @param {Stats} stats
  */
-export const tableNamesOf = (stats) => [...new Set([...stats.sync, ...stats.flows].map(tableName))].sort(compareNames);
+export const tableNamesOf = (stats) => [...new Set(stats.sync.map(tableName))].sort(compareNames);
 
 /**
  * @param {Pair[]} pairs

@@ -39,8 +39,8 @@ function pause(sink, stats) {
 
 /** @param {Stats} stats */
 function riskOfWaiting(stats) {
-  if (stats.wal_budget_bytes > 0) return "If they outgrow the WAL budget, the relay gives them up to protect the source.";
-  return "They take up the source's disk without a limit, unless you set `CDC_WAL_BUDGET`.";
+  if (stats.wal_budget_bytes > 0) return "If the waiting changes outgrow the WAL budget, the relay gives them up.";
+  return "The waiting changes can fill the source's disk. `CDC_WAL_BUDGET` sets a limit.";
 }
 
 /** @param {Sink} sink */
