@@ -47,8 +47,8 @@ type session struct {
 	budget budget
 	// steering is held from reading or writing the sinks' steering until the workers have it.
 	steering sync.Mutex
-	// These are the outcomes of the last checkpoint, and of the last check of the tables.
-	saving, checking chore.Outcome
+	// These are the outcomes of the last checkpoint, and of the last checks of the tables and their replica identities.
+	saving, checking, identities chore.Outcome
 }
 
 // lifetime holds a running session's two contexts. Lanes outlast the stream, because
@@ -126,6 +126,7 @@ func (s *session) chores() []func(context.Context) error {
 		s.followOrders,
 		s.pollSource,
 		s.watchTables,
+		s.watchIdentities,
 		s.saveVerdicts,
 		s.sweep,
 		s.tendReplays,

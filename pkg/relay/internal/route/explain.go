@@ -60,7 +60,7 @@ func (t *Trial) Filters() (filters []string) {
 // follows an operation even for a row that its filter leaves out, since that may have a document to remove.
 func (t *Trial) Verdicts(ctx context.Context, row change.Row) map[change.Op]explain.Verdict {
 	verdicts := map[change.Op]explain.Verdict{}
-	for _, op := range everyOp {
+	for _, op := range transform.EveryOp {
 		verdicts[op] = t.verdict(ctx, op, row)
 	}
 	return verdicts
