@@ -71,7 +71,7 @@ func (l *ruleList) addSink(sink wiring.Description) {
 	l.addIf(!r.OnlyListed, "tables", "all")
 	l.add("format", sink.Format)
 	l.addIf(sink.NoAutoBackfill, "backfill", "only on request")
-	l.add("key", r.Key)
+	l.add("goes to", r.Key)
 	l.add("operations", listOf(r.Operations))
 	l.add("updates", string(r.Updates))
 	l.add("include", listOf(r.Include))
@@ -79,7 +79,7 @@ func (l *ruleList) addSink(sink wiring.Description) {
 }
 
 func (l *ruleList) addTable(table rules.Table) {
-	l.add("key", table.Key)
+	l.add("goes to", table.Key)
 	l.add("primary key", table.IDColumn)
 	l.add("operations", listOf(table.Operations))
 	l.add("updates", string(table.Updates))

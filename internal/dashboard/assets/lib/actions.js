@@ -67,6 +67,7 @@ export function actionButton(label, options, action) {
 async function perform(subject, action) {
   const waited = new Promise((resolve) => setTimeout(resolve, shortestWait));
   pending.add(subject);
+  byId("toast").replaceChildren();
   redraw();
   try {
     toast("good", await action());

@@ -15,7 +15,7 @@ const rowLooks = {
 
 /** @type {Record<Verdict, Look>} */
 const verdictLooks = {
-  sent: { tone: "good", label: "Sent" },
+  sent: { tone: "good", label: "Would be sent" },
   filtered: { tone: "warn", label: "Filtered out" },
   never: { tone: "plain", label: "Never sent" },
   depends: { tone: "busy", label: "Depends on the change" },

@@ -55,7 +55,7 @@ export async function sinkPage(stats, params) {
 function heading(sink, stats) {
   return h("div.page-head", {},
     h("div", {},
-      h("div.muted", {}, h("a", { href: "#overview" }, "All sinks"), ` / ${sink.kind}`),
+      h("div.muted", {}, h("a", { href: "#overview" }, "All sinks"), ` · type: ${sink.kind}`),
       h("div.actions", {}, h("h2", {}, sink.name), badge(sinkLooks[sink.state]))),
     stats.trusted && pauseButton(sink, stats));
 }

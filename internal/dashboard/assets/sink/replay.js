@@ -66,7 +66,7 @@ function ask(sink, start, pairs) {
   tables.sort((a, b) => compareNames(a[1], b[1]));
   const content = [
     h("p", {}, "It gets these changes again, with their original ids and today's masks, while live delivery goes on."),
-    h("p.muted", {}, "Write how long ago, such as 15m or 2h, or a time. The earliest is ", h("code", {}, start), ` (${ago(start)}).`),
+    h("p.muted", {}, "Write how long ago, such as 15m or 2h, or a time. The earliest is ", h("code.unbroken", {}, start), ` (${ago(start)}).`),
     field("Since", textInput({ name: "since", required: true })),
     field("Until", textInput({ name: "until", placeholder: "now" })),
     field("Table", select({ name: "table" }, [["", "Every table that it takes"], ...tables])),

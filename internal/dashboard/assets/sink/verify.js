@@ -71,7 +71,7 @@ function findingTable(findings) {
 /** @param {Finding} finding */
 function examples({ missing, stale, extra }) {
   const lines = Object.entries({ missing, stale, extra }).map(([kind, drift]) => {
-    return drift.examples && aside(`${kind}: `, h("code", {}, drift.examples.slice(0, 5).join(", ")));
+    return drift.examples && aside(`${kind} ids: `, h("code", {}, drift.examples.slice(0, 5).join(", ")));
   });
   return h("div", {}, ...lines);
 }
