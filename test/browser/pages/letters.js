@@ -1,6 +1,8 @@
 // Telling dead letters apart, and retrying and discarding them while more arrive.
 import assert from "node:assert/strict";
-import { ask, button, card, checkLayout, dialog, doubleClick, focusedLabel, open, page, press, refreshed, relay, row, run, see, sent } from "../session.js";
+import {
+  ask, button, card, checkLayout, dialog, doubleClick, focusedLabel, open, page, press, refreshed, relay, row, run, see, sent,
+} from "../session.js";
 
 const keys = () => page.locator("td.name code").allInnerTexts();
 

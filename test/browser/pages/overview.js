@@ -1,6 +1,8 @@
 // The overview and the backfills of 300 tables, and a source that stalls.
 import assert from "node:assert/strict";
-import { ask, button, card, checkLayout, confirm, dialog, doubleClick, open, page, press, refreshed, relay, row, run, see, sent } from "../session.js";
+import {
+  ask, button, card, checkLayout, confirm, dialog, doubleClick, open, page, press, refreshed, relay, row, run, see, sent,
+} from "../session.js";
 
 await run(async () => {
   const flow = card("Flow");

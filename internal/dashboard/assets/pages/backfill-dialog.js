@@ -13,12 +13,13 @@ export function askForBackfill(stats) {
   const change = (event) => tableField.toggleAttribute("hidden", valueOf(event) === "all");
   /** @type {[string, string][]} */
   const sinks = stats.sinks.map((sink) => [sink.name, sink.name]);
+  const allTables = tables.length > 1 ? `All ${tables.length} tables` : "All tables";
 
   const content = [
     h("p.muted", {}, "Every row is sent to the sinks again, while streaming goes on."),
     h("div.choices", { role: "radiogroup", "aria-label": "What to backfill", change },
       h("label", {}, h("input", { type: "radio", name: "scope", value: "one", checked: true }), "One table"),
-      h("label", {}, h("input", { type: "radio", name: "scope", value: "all" }), tables.length > 1 ? `All ${tables.length} tables` : "All tables")),
+      h("label", {}, h("input", { type: "radio", name: "scope", value: "all" }), allTables)),
     tableField,
     suggestions("backfill-tables", tables),
     field("Sink", select({ name: "sink" }, [["", "Every sink that takes it"], ...sinks])),

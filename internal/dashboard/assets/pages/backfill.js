@@ -64,7 +64,8 @@ function list(all, stats) {
 /** @param {Backfill} b */
 function progress(b) {
   if (!isActive(b) || b.rows_estimated <= b.rows_copied) return count(b.rows_copied);
-  return h("div", {}, `${count(b.rows_copied)} of about ${count(b.rows_estimated)}`, progressBar(b.rows_copied, b.rows_estimated, "Progress"));
+  const text = `${count(b.rows_copied)} of about ${count(b.rows_estimated)}`;
+  return h("div", {}, text, progressBar(b.rows_copied, b.rows_estimated, "Progress"));
 }
 
 /** @param {Backfill} b */

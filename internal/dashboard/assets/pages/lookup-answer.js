@@ -50,7 +50,8 @@ function sinkCard(sink) {
     ["Dead letters", sink.dead_letters && deadLetters(sink)],
   ]);
   if (!sink.preview) return card(sink.name, now, badge(lookOf(sink)));
-  const columns = h("div.columns", {}, h("div", {}, h("div.subhead", {}, h("h3", {}, "With today's rules")), now), preview(sink.preview, sink.format));
+  const today = h("div", {}, h("div.subhead", {}, h("h3", {}, "With today's rules")), now);
+  const columns = h("div.columns", {}, today, preview(sink.preview, sink.format));
   return card(sink.name, columns, badge(lookOf(sink)));
 }
 

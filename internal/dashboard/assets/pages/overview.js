@@ -35,11 +35,12 @@ export async function overview(stats) {
  */
 function tiles(stats, rate) {
   const slowest = stats.sinks.filter((sink) => !sink.paused_at).sort((a, b) => b.lag_seconds - a.lag_seconds)[0];
+  const queueNote = stats.dlq.enabled ? "waiting for triage" : "the queue is off";
   return h("div.tiles", {},
     tile("Changes a second", stats.streaming && rate !== undefined ? compact(rate) : "–", `${count(stats.changes_total)} since start`),
     tile("Slowest sink", slowest ? lagOf(slowest, stats) : "–", slowest ? "behind the source" : "every sink is paused"),
     tile("Retained WAL", walOf(stats.retained_wal_bytes, stats), budgetOf(stats)),
-    tile("Dead letters", stats.store_error ? "–" : count(stats.dlq.entries), stats.dlq.enabled ? "waiting for triage" : "the queue is off"));
+    tile("Dead letters", stats.store_error ? "–" : count(stats.dlq.entries), queueNote));
 }
 
 /**
@@ -48,7 +49,8 @@ function tiles(stats, rate) {
  */
 function flowCard(stats, all) {
   if (all.length === 0) {
-    return card("Flow", empty(stats.streaming ? "No sink takes any table yet." : "Only a relay that is streaming knows where each table goes."));
+    const reason = stats.streaming ? "No sink takes any table yet." : "Only a relay that is streaming knows where each table goes.";
+    return card("Flow", empty(reason));
   }
   const pairs = flowListing.matching(all, searchTextOf);
   const sinks = stats.sinks.filter((sink) => !flowListing.search || pairs.some((pair) => pair.sink === sink.name));

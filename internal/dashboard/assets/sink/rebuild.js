@@ -87,7 +87,7 @@ function buttonFor(sink, index, backfill) {
  */
 function rebuild(sink, index) {
   const content = [
-    h("p", {}, "A fresh index is filled while the live one goes on following the stream. The two are then swapped, and the old one is deleted."),
+    h("p", {}, "A fresh index is filled while the live one follows the stream. The two are then swapped, and the old one is deleted."),
     h("p.muted", {}, "Until then the server holds the index twice. A document that something else wrote into the old one is lost."),
   ];
   return dialog(`Rebuild ${index.name}?`, content, {

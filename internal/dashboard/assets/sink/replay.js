@@ -20,8 +20,9 @@ export function replayCard(sink, answer, pairs) {
   if (typeof answer === "string") return card("Replay", empty(answer));
   const { start, note } = answer.window;
   const own = answer.replays.filter((replay) => replay.sink === sink.name);
-  const reach = start ? `A replay sends past changes again, in order. It can go back to ${clock(start)} (${ago(start)}).` : "Not available:";
-  const content = [h("p.muted", {}, reach, " ", prose(note)), own.length > 0 && listing.paged(own, replayTable)];
+  const reach = start ? `It can go back to ${clock(start)} (${ago(start)}).` : "None can be made now:";
+  const about = h("p.muted", {}, `A replay sends past changes again, in order. ${reach} `, prose(note));
+  const content = [about, own.length > 0 && listing.paged(own, replayTable)];
   return card("Replay", content, !!start && actionButton("Replay…", { subject: `replay ${sink.name}` }, () => ask(sink, start, pairs)));
 }
 
@@ -66,7 +67,8 @@ function ask(sink, start, pairs) {
   tables.sort((a, b) => compareNames(a[1], b[1]));
   const content = [
     h("p", {}, "It gets these changes again, with their original ids and today's masks, while live delivery goes on."),
-    h("p.muted", {}, "Write how long ago, such as 15m or 2h, or a time. The earliest is ", h("code.unbroken", {}, start), ` (${ago(start)}).`),
+    h("p.muted", {}, "Write how long ago, such as 15m or 2h, or a time. The earliest is ",
+      h("code.unbroken", {}, start), ` (${ago(start)}).`),
     field("Since", textInput({ name: "since", required: true })),
     field("Until", textInput({ name: "until", placeholder: "now" })),
     field("Table", select({ name: "table" }, [["", "Every table that it takes"], ...tables])),

@@ -15,6 +15,7 @@ export function rulesCard(sets) {
 
 /** @param {RuleSet} set */
 function ruleSet({ table, rules }) {
-  const content = rules.length > 0 ? facts(rules.map((rule) => [rule.name, h("code", {}, rule.value)])) : h("div.muted", {}, "No rules of its own.");
+  const list = facts(rules.map((rule) => [rule.name, h("code", {}, rule.value)]));
+  const content = rules.length > 0 ? list : h("div.muted", {}, "No rules of its own.");
   return h("div.rule-set", {}, h("h3", {}, table || "The whole sink"), content);
 }

@@ -55,9 +55,10 @@ async function resume(sink) {
  * @returns {Child[]}
  */
 export function notices(sink, stats) {
+  const holding = h("p", {}, `${heldWAL(sink, stats)} `, prose(riskOfWaiting(stats)));
   return [
     sink.gap && gapNotice(sink, sink.gap, stats),
-    sink.paused_at && notice("busy", `Paused ${ago(sink.paused_at)}.`, [h("p", {}, `${heldWAL(sink, stats)} `, prose(riskOfWaiting(stats)))]),
+    sink.paused_at && notice("busy", `Paused ${ago(sink.paused_at)}.`, [holding]),
     !sink.healthy && failureNotice(sink, stats),
     sink.parked > 0 && parkedNotice(sink),
   ];
@@ -70,7 +71,7 @@ export function notices(sink, stats) {
  */
 function gapNotice(sink, gap, stats) {
   const range = `from about ${clock(gap.oldest)} to ${clock(gap.newest)}`;
-  const advice = "They were given up to stay within the WAL budget. Bring its consumers up to date, as with a backfill, and accept the gap.";
+  const advice = "They were given up to keep to the WAL budget. Bring its consumers up to date, as with a backfill, and accept the gap.";
   const accept = () => dialog("Accept the gap?", [
     h("p", {}, `${sink.name} will never get the changes ${range}. Readiness stops failing for them.`),
     facts([["After", h("code", {}, gap.from)], ["Before", h("code", {}, gap.to)]]),
@@ -116,7 +117,8 @@ function skip(sink, stuck) {
     style: "danger",
     async run() {
       const answer = await json("sinks/skip", { sink: sink.name, event_id: stuck.event_id });
-      return answer.parked ? `Event ${stuck.event_id} is parked.` : `Event ${stuck.event_id} will be parked when the relay next gets to it.`;
+      if (answer.parked) return `Event ${stuck.event_id} is parked.`;
+      return `Event ${stuck.event_id} will be parked when the relay next gets to it.`;
     },
   });
 }

@@ -31,7 +31,8 @@ addEventListener("hashchange", () => {
 export function tailCard(sink) {
   const isOpen = watch && watch.state !== "ended";
   const toggle = isOpen ? button("Stop watching", {}, () => watch?.controller.abort()) : button("Watch", {}, () => start(sink));
-  if (!watch) return card("Live events", h("p.muted", {}, "Watch changes for 45 seconds as this sink gets them, after its filters and masks."), toggle);
+  const about = "Watch changes for 45 seconds as this sink gets them, after its filters and masks.";
+  if (!watch) return card("Live events", h("p.muted", {}, about), toggle);
   const feed = watch.latest.length > 0 && h("ol.feed", { "aria-label": "Events, the newest first" }, ...watch.latest.map(item));
   return card("Live events", [status(watch), feed], toggle);
 }
@@ -52,7 +53,10 @@ function item({ number, message }) {
     h("strong", {}, message.operation),
     ` ${message.table} `,
     h("code.muted", {}, message.document_id ?? message.id));
-  const content = [message.key && aside("Goes to ", h("code", {}, message.key)), message.payload && jsonBlock(message.payload, "The event")];
+  const content = [
+    message.key && aside("Goes to ", h("code", {}, message.key)),
+    message.payload && jsonBlock(message.payload, "The event"),
+  ];
   return h("li", { "data-key": String(number) }, h("details", {}, summary, ...content), message.notice && aside(prose(message.notice)));
 }
 

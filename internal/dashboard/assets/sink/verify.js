@@ -19,19 +19,21 @@ export function verifyCard(sink, latest) {
     return card("Verification", h("p.muted", {}, about), verify);
   }
   if (!latest.ended_at) {
-    const look = { tone: /** @type {Tone} */ ("busy"), label: latest.repair ? "Repairing" : "Verifying" };
-    const status = h("p", { role: "status" }, badge(look), " Started ", when(latest.started_at), ". You can leave this page.");
+    const running = badge({ tone: "busy", label: latest.repair ? "Repairing" : "Verifying" });
+    const status = h("p", {}, running, " Started ", when(latest.started_at), ". You can leave this page.");
     return card("Verification", status, actionButton("Cancel", { subject, about: "the verification" }, () => cancel(sink)));
   }
 
   const findings = (latest.findings ?? []).toSorted((a, b) => driftOf(b) - driftOf(a));
   const needsRepair = findings.some((finding) => finding.remaining > 0);
   const [look, verdict] = verdictOf(latest, findings);
+  const ended = h("span.muted", {}, " Ended ", when(latest.ended_at), ".");
   const content = [
-    h("p", { role: "status" }, badge(look), " ", prose(verdict), " ", h("span.muted", {}, "Ended ", when(latest.ended_at), ".")),
+    h("p", {}, badge(look), " ", h("span", { role: "status" }, prose(verdict)), ended),
     findings.length > 0 && listing.paged(findings, findingTable),
   ];
-  return card("Verification", content, verify, needsRepair && actionButton("Repair", { subject, style: "primary" }, () => start(sink, true)));
+  const repair = needsRepair && actionButton("Repair", { subject, style: "primary" }, () => start(sink, true));
+  return card("Verification", content, verify, repair);
 }
 
 /** @param {Finding} finding */
@@ -48,9 +50,11 @@ function verdictOf({ error, repair }, findings) {
   const remaining = total((finding) => finding.remaining);
   const unchecked = total((finding) => finding.unchecked);
   const caveat = unchecked > 0 ? ` ${plural(unchecked, "row")} kept changing, or the rules reject them, and went unchecked.` : "";
+  /** @type {Look} */
+  const drift = { tone: "bad", label: "Drift" };
   if (error) return [{ tone: "warn", label: "Not finished" }, `${error}.`];
-  if (remaining > 0 && repair) return [{ tone: "bad", label: "Drift" }, `${plural(remaining, "document")} could not be repaired: see the relay's log.`];
-  if (remaining > 0) return [{ tone: "bad", label: "Drift" }, `Found ${plural(remaining, "wrong document")}.${caveat}`];
+  if (remaining > 0 && repair) return [drift, `${plural(remaining, "document")} could not be repaired: see the relay's log.`];
+  if (remaining > 0) return [drift, `Found ${plural(remaining, "wrong document")}.${caveat}`];
   if (total(driftOf) > 0) return [{ tone: "good", label: "Repaired" }, `Put ${plural(total(driftOf), "document")} right.${caveat}`];
   return [{ tone: "good", label: "No drift" }, `Compared ${plural(total((finding) => finding.rows), "row")}.${caveat}`];
 }
