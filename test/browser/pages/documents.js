@@ -15,6 +15,11 @@ await run(async () => {
   await page.goto(`${relay}/#lookup`);
   await lookUp("userz", "2");
   await see("userz", page.getByRole("alert"));
+  await press("Add a key column");
+  await page.keyboard.type("extra");
+  await lookUp("users", "3");
+  await see("key", page.getByRole("alert"));
+  await page.getByLabel("Key, column 2").clear();
   await lookUp("users", "3");
   await see("Filtered out", search);
   await lookUp("users", "2");
