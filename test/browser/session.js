@@ -25,13 +25,14 @@ await page.addInitScript(() => {
   window.setTimeout = (callback, delay) => wait(callback, delay === 2000 ? 300 : delay);
 });
 
+const isPost = (request) => request.method() === "POST";
 const problems = [];
 const posts = [];
 page.on("pageerror", (error) => problems.push(error.message));
 page.on("console", (message) => /Content Security Policy|Trusted/.test(message.text()) && problems.push(message.text()));
 page.on("request", (request) => {
   if (!request.url().startsWith("http://127.0.0.1:")) problems.push(request.url());
-  if (request.method() === "POST") posts.push(new URL(request.url()).pathname);
+  if (isPost(request)) posts.push(new URL(request.url()).pathname);
 });
 
 const answers = createInterface({ input: process.stdin })[Symbol.asyncIterator]();
@@ -66,13 +67,18 @@ export function sent(...paths) {
  * held back, and the second click of a double click lands on whatever is there once the page has been redrawn.
  */
 export async function doubleClick(target, path) {
-  const held = new Promise((resolve) => page.route(`**${path}`, resolve, { times: 1 }));
+  let release;
+  const released = new Promise((resolve) => (release = resolve));
+  await page.route(`**${path}`, async (route) => {
+    if (isPost(route.request())) await released;
+    await route.continue();
+  });
   await target.scrollIntoViewIfNeeded();
   const box = await target.boundingBox();
-  await target.click();
-  const route = await held;
+  await Promise.all([page.waitForRequest(isPost), target.click()]);
   await page.keyboard.press("Enter");
-  await Promise.all([page.waitForResponse((response) => response.request().method() === "POST"), route.continue()]);
+  await Promise.all([page.waitForResponse((response) => isPost(response.request())), release()]);
+  await page.unrouteAll({ behavior: "wait" });
   await page.waitForFunction(() => !document.querySelector("dialog[open]"));
   await refreshed();
 
