@@ -10,7 +10,7 @@ import (
 	"github.com/walrelay/walrelay/internal/wiring"
 )
 
-var errNoJobs = errors.New("CDC_BACKFILL_MODE is off, so no job would fill the new index: run `backfill-job rebuild`, which fills it itself")
+var errNoJobs = errors.New("CDC_BACKFILL_MODE is off, so no job would fill the new index: run `backfill-job rebuild`, which fills it")
 
 func (a api) addSinkPageRoutes(mux *http.ServeMux) {
 	mux.Handle("GET /api/sink", a.access.Private(http.HandlerFunc(a.sinkDetail)))
@@ -33,7 +33,7 @@ func (a api) describeSink(w http.ResponseWriter, name string) (_ wiring.Descript
 func (a api) keepsDocuments(w http.ResponseWriter, name string) bool {
 	description, ok := a.describeSink(w, name)
 	if ok && !description.Documents {
-		fail(w, http.StatusBadRequest, fmt.Errorf("sink %s gets events and keeps no documents: to send it every row again, backfill it", name))
+		fail(w, http.StatusBadRequest, fmt.Errorf("sink %s keeps no documents: to send it every row again, backfill it", name))
 	}
 	return description.Documents
 }

@@ -62,7 +62,12 @@ func (m *Monitor) recentErrors(name string) []SinkError {
 			continue
 		}
 		for _, failure := range sink.RecentErrors {
-			all = append(all, SinkError{Error: textOf(failure.Err), First: failure.First.UTC(), Last: failure.Last.UTC(), Count: failure.Count})
+			all = append(all, SinkError{
+				Error: textOf(failure.Err),
+				First: failure.First.UTC(),
+				Last:  failure.Last.UTC(),
+				Count: failure.Count,
+			})
 		}
 	}
 	return all

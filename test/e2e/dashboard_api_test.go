@@ -19,7 +19,8 @@ func statsOf(t *testing.T, relay *harness.Relay) monitor.Stats {
 func TestDashboardCountsEachChangeOnceAndEveryRetry(t *testing.T) {
 	p := newBackfill(t)
 	receiver := p.addWebhook()
-	p.set("CDC_CIRCUIT_BREAKER_TIMEOUT", "200ms", "SINK_CONFIG", `{redis_stream: {sync_all: true}, webhook: {tables: {t: {filter: new.id > 10}}}}`)
+	p.set("CDC_CIRCUIT_BREAKER_TIMEOUT", "200ms")
+	p.set("SINK_CONFIG", `{redis_stream: {sync_all: true}, webhook: {tables: {t: {filter: new.id > 10}}}}`)
 	relay := p.start()
 	receiver.AnswerWith(http.StatusServiceUnavailable)
 	p.insert(1, 100)

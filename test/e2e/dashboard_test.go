@@ -48,7 +48,8 @@ func TestDashboardSignsInAndOutlastsItsRelay(t *testing.T) {
 	p.pg.Exec(`CREATE TABLE "<img src=x>" (id int PRIMARY KEY)`)
 	relay := p.start("CDC_API_TOKEN", "sesame")
 	standby := p.launch().AwaitNotReady("standing by")
-	p.pg.Exec(`ALTER TABLE "<img src=x>" ADD "<b>note</b>" text; INSERT INTO "<img src=x>" VALUES (1); INSERT INTO t VALUES (1, 0, 'refused')`)
+	p.pg.Exec(`ALTER TABLE "<img src=x>" ADD "<b>note</b>" text; INSERT INTO "<img src=x>" VALUES (1)`)
+	p.pg.Exec(`INSERT INTO t VALUES (1, 0, 'refused')`)
 	p.settle()
 	p.browse("frame.js", []*harness.Relay{relay, standby}, browserStep{"stop the standby", func() { p.stop(standby) }})
 }
