@@ -219,6 +219,7 @@ func (e *Engine) resumeLanes(s *session) {
 	}
 	if e.previous != nil && e.previous.history != s.history {
 		e.furthestRead = change.Position{}
+		e.pipeline.Metrics.ForgetPositions()
 	}
 	e.previous = s
 }

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"slices"
 	"strings"
-	"sync"
 	"sync/atomic"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -34,21 +33,6 @@ type TableCounts struct {
 	SchemaChanges               Tally[change.SchemaChangeKind]
 
 	furthestFiltered keyed[string, furthest]
-}
-
-// furthest is the position of the last event that was counted.
-type furthest struct {
-	mu       sync.Mutex // guards position
-	position change.Position
-}
-
-// advance reports whether a position is a new one.
-func (f *furthest) advance(position change.Position) bool {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	isNew := position.After(f.position)
-	f.position = change.Max(f.position, position)
-	return isNew
 }
 
 // Sink holds one sink's counts. Package health says what each means.
@@ -138,6 +122,15 @@ func (m *Metrics) FilteredCounter(table change.TableName, sink string) func(chan
 		if counted.advance(position) {
 			ofTable.Add(1)
 			ofSink.Add(1)
+		}
+	}
+}
+
+// ForgetPositions follows a gap, after which the stream may go on from an earlier position than any that has been counted.
+func (m *Metrics) ForgetPositions() {
+	for _, table := range m.tables.all() {
+		for _, counted := range table.furthestFiltered.all() {
+			counted.reset()
 		}
 	}
 }
