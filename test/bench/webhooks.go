@@ -8,27 +8,23 @@ import (
 	"github.com/walrelay/walrelay/internal/testserver"
 )
 
-const serialRate = "serial, events/s"
-
-func webhooks(b *bench) {
-	const parallel = "32 in flight, events/s"
-	few := newBacklog(b, *rows/1000, 1000)
-	many := newBacklog(b, *rows/40, 1000)
-	b.measure(func(b *bench, f *figures) {
-		f.record(serialRate, few.post(b))
-		f.record(parallel, many.post(b, "WEBHOOK_CONCURRENCY", "32"))
-	}).ratio("32 in flight / serial", parallel, serialRate)
-}
+func webhooks(b *bench) { againstSerialPosts(b, "32 in flight", *rows/40, "WEBHOOK_CONCURRENCY", "32") }
 
 // webhookBatches makes the same number of requests either way, one at a time.
 func webhookBatches(b *bench) {
-	const batched = "batches of 100, events/s"
+	againstSerialPosts(b, "batches of 100", *rows/10, "WEBHOOK_BATCH_SIZE", "100")
+}
+
+// againstSerialPosts compares some settings, on a backlog of that many events, with one request for each event in turn.
+func againstSerialPosts(b *bench, name string, events int, settings ...string) {
+	const serialRate = "serial, events/s"
+	rate := name + ", events/s"
 	few := newBacklog(b, *rows/1000, 1000)
-	many := newBacklog(b, *rows/10, 1000)
+	many := newBacklog(b, events, 1000)
 	b.measure(func(b *bench, f *figures) {
 		f.record(serialRate, few.post(b))
-		f.record(batched, many.post(b, "WEBHOOK_BATCH_SIZE", "100"))
-	}).ratio("batches of 100 / serial", batched, serialRate)
+		f.record(rate, many.post(b, settings...))
+	}).ratio(name+" / serial", rate, serialRate)
 }
 
 // post drains the backlog to a receiver that takes 5 ms, and returns the rate.

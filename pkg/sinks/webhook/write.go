@@ -111,7 +111,8 @@ func (w *write) run(ctx context.Context) {
 // startRequests starts as many as it may. If the limiter will admit another within the slice, the channel tells when.
 func (w *write) startRequests(ctx context.Context) (admitted <-chan time.Time) {
 	for w.inFlight < w.sink.config.Concurrency && w.hasWork() {
-		if wait := w.sink.config.Limiter.admit(); wait > 0 {
+		wait := w.sink.config.Limiter.admit()
+		if wait > 0 {
 			w.heldUntil = time.Now().Add(wait)
 			if w.heldUntil.Before(w.stopAt) {
 				return time.After(wait)

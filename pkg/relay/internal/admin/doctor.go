@@ -52,7 +52,8 @@ func Diagnose(ctx context.Context, p *pipeline.Pipeline) []checklist.Check {
 
 	d.list.Area = "Sinks"
 	for _, destination := range p.Destinations {
-		if paused := d.checkSteering(destination.Name); !paused {
+		d.checkSteering(destination.Name)
+		if !d.checkpoint.Steering[destination.Name].IsPaused() { // A paused sink may well be down.
 			d.checkSink(ctx, destination)
 		}
 		if reached {

@@ -13,8 +13,8 @@ import (
 	"github.com/walrelay/walrelay/pkg/relay/internal/source"
 )
 
-// checkSteering reports a sink's gap and its pause. A paused sink may well be down, so it is not to be checked any further.
-func (d *doctor) checkSteering(sink string) (paused bool) {
+// checkSteering reports a sink's gap and its pause.
+func (d *doctor) checkSteering(sink string) {
 	steering := d.checkpoint.Steering[sink]
 	if gap := pipeline.GapOf(steering); gap != nil {
 		d.list.Add(checklist.Fail, sink, gap.String(), health.SinkGapRemedy(sink))
@@ -23,7 +23,6 @@ func (d *doctor) checkSteering(sink string) (paused bool) {
 		detail := "has been paused since " + steering.PausedAt.Format(time.RFC3339) + ", and the source keeps its changes"
 		d.list.Add(checklist.Warn, sink, detail, "run `relay resume "+source.ShellWord(sink)+"`")
 	}
-	return steering.IsPaused()
 }
 
 // checkBudget wants the budget at half of the server's own limit or less, since the WAL can pass it for a moment.

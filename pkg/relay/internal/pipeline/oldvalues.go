@@ -143,7 +143,8 @@ func (p *Pipeline) CheckOldValues(ctx context.Context, view source.View, history
 			problems = append(problems, need)
 			continue
 		}
-		if _, logged := p.loggedNeeds.LoadOrStore(need, true); !logged {
+		_, logged := p.loggedNeeds.LoadOrStore(need, true)
+		if !logged {
 			p.Log.Warn("this table "+need.Problem, "table", need.Table.String(), "fix", need.Remedy())
 		}
 	}

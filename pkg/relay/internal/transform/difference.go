@@ -96,20 +96,27 @@ func newChangedColumns(u *update, visible []Origin) *changedColumns {
 
 func (c *changedColumns) Find(key ref.Val) (ref.Val, bool) {
 	name := string(key.(types.String))
-	difference := Same
-	if name == anyColumn {
-		for _, column := range c.columns {
-			difference = max(difference, c.compare(column))
-		}
-	} else if column, exists := c.columns[name]; exists {
-		difference = c.compare(column)
-	} else {
+	difference, exists := c.differenceOf(name)
+	if !exists {
 		return nil, false
 	}
 	if difference == Unknown {
 		return types.WrapErr(&unknownChangeError{Read{Row: changedVariable, Column: name}}), true
 	}
 	return types.Bool(difference == Differs), true
+}
+
+func (c *changedColumns) differenceOf(name string) (difference Difference, exists bool) {
+	if column, exists := c.columns[name]; exists {
+		return c.compare(column), true
+	}
+	if name != anyColumn {
+		return Unknown, false
+	}
+	for _, column := range c.columns {
+		difference = max(difference, c.compare(column))
+	}
+	return difference, true
 }
 
 func (c *changedColumns) compare(column int) Difference {

@@ -145,8 +145,10 @@ func (b *boundFilter) withoutValues(err error) error {
 		return unknown
 	}
 	key, isMissing := missingKey(err)
-	if explained := b.explainAbsent(key); isMissing && explained != nil {
-		return explained
+	if isMissing {
+		if explained := b.explainAbsent(key); explained != nil {
+			return explained
+		}
 	}
 	if b.expression.usesVariable("context") && failureKind(err) == "" {
 		return errors.New("the filter failed on a null, which is what a key that the context lacks reads as: " +
