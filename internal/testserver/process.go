@@ -38,6 +38,9 @@ func Start(t T, cmd *exec.Cmd) *Process {
 		close(p.exited)
 	}()
 	t.Cleanup(func() { p.Stop(syscall.SIGKILL) })
+	if watcher, watches := t.(ProcessWatcher); watches {
+		watcher.Started(p)
+	}
 	return p
 }
 

@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"time"
 
 	"github.com/walrelay/walrelay/internal/testserver"
 	"github.com/walrelay/walrelay/test/harness"
@@ -39,19 +38,11 @@ func backfill(b *bench) {
 	l := newBacklog(b, *rows, 1000)
 	l.pg.Exec(`VACUUM ANALYZE orders`, `CHECKPOINT`) // The table is then like one that has been there for a while.
 	b.measure(func(b *bench, figures *figures) {
-		figures.record(baselineRate, l.baseline(b))
+		figures.recordRate(baselineRate, l.baseline(b))
 		f := newBackfiller(b, l)
-		began := time.Now()
-		job := f.startJob(b)
-		var peak float64
-		for !job.Exited() {
-			peak = max(peak, job.PeakMiB())
-			time.Sleep(10 * time.Millisecond)
-		}
-		figures.record(rate, float64(l.rows)/time.Since(began).Seconds())
-		if job.Wait() != 0 {
-			b.Fatalf("the job failed:\n%s", job.Stderr.String())
-		}
+		clock := b.startClock()
+		peak := awaitSuccess(b, f.startJob(b))
+		figures.recordRate(rate, clock.stop(l.rows))
 		figures.record("job's peak memory, MiB", peak)
 		figures.record(peakMiB, stopAndWeigh(b, f.relay))
 		requireAdded(b, f.redis, l.rows)

@@ -77,17 +77,27 @@ func (l *backlog) copySlot(b *bench) string {
 }
 
 // baseline returns pg_recvlogical's rate, from its start to its exit.
-func (l *backlog) baseline(b *bench) float64 {
+func (l *backlog) baseline(b *bench) timing {
 	cmd := exec.Command("pg_recvlogical", "-d", l.pg.URL, "--slot", l.copySlot(b), "--start", "--no-loop", "--endpos", l.end,
 		"-f", os.DevNull, "--fsync-interval=0")
 	for _, option := range l.options {
 		cmd.Args = append(cmd.Args, "-o", option)
 	}
-	began := time.Now()
-	if output, err := cmd.CombinedOutput(); err != nil {
-		b.Fatalf("pg_recvlogical: %v\n%s", err, output)
+	clock := b.startClock()
+	awaitSuccess(b, testserver.Start(b, cmd))
+	return clock.stop(l.rows)
+}
+
+// awaitSuccess waits for a program however long it takes, and returns its peak memory in MiB.
+func awaitSuccess(b *bench, p *testserver.Process) (peak float64) {
+	for !p.Exited() {
+		peak = max(peak, p.PeakMiB())
+		time.Sleep(10 * time.Millisecond)
 	}
-	return float64(l.rows) / time.Since(began).Seconds()
+	if p.Wait() != 0 {
+		b.Fatalf("%s failed:\n%s%s", p.Name(), p.Stdout.String(), p.Stderr.String())
+	}
+	return peak
 }
 
 func (l *backlog) env(b *bench, pairs ...string) harness.Env {
@@ -101,10 +111,13 @@ func (l *backlog) env(b *bench, pairs ...string) harness.Env {
 }
 
 // drained is the result of draining a backlog: events a second, and the relay's peak memory.
-type drained struct{ rate, mebibytes float64 }
+type drained struct {
+	timing    timing
+	mebibytes float64
+}
 
 func (d drained) record(f *figures, rate string) {
-	f.record(rate, d.rate)
+	f.recordRate(rate, d.timing)
 	f.record(peakMiB, d.mebibytes)
 }
 
@@ -114,11 +127,11 @@ func (l *backlog) drain(b *bench, sink string, pairs ...string) drained {
 }
 
 func drain(b *bench, env harness.Env, sink string, rows int) drained {
-	began := time.Now()
+	clock := b.startClock()
 	relay := b.programs.StartRelay(b, env)
 	awaitDelivered(relay, sink, rows)
-	rate := float64(rows) / time.Since(began).Seconds()
-	return drained{rate: rate, mebibytes: stopAndWeigh(b, relay)}
+	timing := clock.stop(rows)
+	return drained{timing: timing, mebibytes: stopAndWeigh(b, relay)}
 }
 
 func awaitDelivered(relay *harness.Relay, sink string, events int) {

@@ -83,26 +83,24 @@ func joinedLoad(b *bench) {
 	const baseline, rate = "json_agg into the server, documents/s", "joined backfill, documents/s"
 	s := newShop(b, *rows/10, "g % 1000")
 	b.measure(func(b *bench, f *figures) {
-		b.within(func(b *bench) { f.record(baseline, s.loadByHand(b)) })
+		b.within(func(b *bench) { f.recordRate(baseline, s.loadByHand(b)) })
 
 		relay, env, server := s.start(b, "CDC_BACKFILL_LAUNCHER", "none")
 		s.pg.Exec(`SELECT pg_stat_statements_reset()`)
-		began := time.Now()
-		if output, err := b.programs.Command(b, env, "backfill-job", "--table", "products").CombinedOutput(); err != nil {
-			b.Fatalf("the job failed: %v\n%s", err, output)
-		}
-		f.record(rate, float64(s.products)/time.Since(began).Seconds())
+		clock := b.startClock()
+		awaitSuccess(b, testserver.Start(b, b.programs.Command(b, env, "backfill-job", "--table", "products")))
+		f.recordRate(rate, clock.stop(s.products))
 		f.record("queries of variants", float64(s.pg.Int(`SELECT sum(calls) FROM pg_stat_statements WHERE query LIKE '%"variants"%'`)))
 		f.record(peakMiB, stopAndWeigh(b, relay))
 		requireCount(b, len(server.Do("KEYS", productKeys+"*").([]any)), s.products)
 	}).ratio("joined backfill / json_agg", rate, baseline)
 }
 
-// loadByHand pipes one query's documents into a new server, reading and writing at once. It returns how many it wrote in a second.
-func (s shop) loadByHand(b *bench) float64 {
+// loadByHand pipes one query's documents into a new server, reading and writing at once.
+func (s shop) loadByHand(b *bench) timing {
 	ctx := context.Background()
 	server, conn := testserver.NewRedisJSON(b), s.pg.Connect()
-	began := time.Now()
+	clock := b.startClock()
 	var writer errgroup.Group
 	writer.SetLimit(1)
 	write := func(pipeline redis.Pipeliner) {
@@ -128,7 +126,7 @@ func (s shop) loadByHand(b *bench) float64 {
 	testserver.Must(b, documents.Err())
 	write(pipeline)
 	testserver.Must(b, writer.Wait())
-	return float64(s.products) / time.Since(began).Seconds()
+	return clock.stop(s.products)
 }
 
 func joinedLatency(b *bench) {
@@ -149,12 +147,12 @@ func joinedFanOut(b *bench) {
 	s := newShop(b, roots+others, fmt.Sprintf("(g > %d)::int", roots))
 	b.measure(func(b *bench, f *figures) {
 		relay, _, server := s.start(b)
-		began := time.Now()
+		clock := b.startClock()
 		s.pg.Exec(`UPDATE categories SET name = name || '!' WHERE id = 0`)
 		delays := s.timeChanges(b, server, roots+1, 10, func(int) bool {
 			return !s.pg.Is(`SELECT EXISTS (SELECT FROM walrelay.backfills WHERE state = 'done')`)
 		})
-		f.record("fan-out, documents/s", float64(roots)/time.Since(began).Seconds())
+		f.recordRate("fan-out, documents/s", clock.stop(roots))
 		f.record("other documents' delay, median ms", percentile(delays, 50))
 		f.record("other documents' delay, worst ms", slices.Max(delays))
 		f.record(peakMiB, stopAndWeigh(b, relay))

@@ -100,9 +100,10 @@ func programsToMeasure(b *bench) harness.Programs {
 
 // bench stands in for a test, so that the test servers can be used.
 type bench struct {
-	programs harness.Programs
-	parent   *bench
-	cleanups []func()
+	programs  harness.Programs
+	parent    *bench
+	cleanups  []func()
+	processes []*testserver.Process
 }
 
 var _ testserver.T = (*bench)(nil)
@@ -131,48 +132,4 @@ func (b *bench) within(do func(*bench)) {
 	inner := &bench{programs: b.programs, parent: b}
 	defer inner.close()
 	do(inner)
-}
-
-// figures collects each run's measurements, in the order first seen.
-type figures struct {
-	names  []string
-	values map[string][]float64
-}
-
-// measure repeats run, and prints the medians of what it records.
-func (b *bench) measure(run func(*bench, *figures)) *figures {
-	f := &figures{values: map[string][]float64{}}
-	for range *runs {
-		b.within(func(b *bench) { run(b, f) })
-	}
-	for _, name := range f.names {
-		format := "  %-44s %10.2f   runs: %.2f\n"
-		if f.median(name) >= 1000 {
-			format = "  %-44s %10.0f   runs: %.0f\n"
-		}
-		fmt.Printf(format, name, f.median(name), f.values[name])
-	}
-	return f
-}
-
-func (f *figures) record(name string, value float64) {
-	if f.values[name] == nil {
-		f.names = append(f.names, name)
-	}
-	f.values[name] = append(f.values[name], value)
-}
-
-func (f *figures) median(name string) float64 { return percentile(f.values[name], 50) }
-
-// ratio prints the median of one figure, divided by the lowest median among the baselines.
-func (f *figures) ratio(label, name string, baselines ...string) {
-	least := f.median(baselines[0])
-	for _, baseline := range baselines {
-		least = min(least, f.median(baseline))
-	}
-	fmt.Printf("  %-44s %10.2f\n", label, f.median(name)/least)
-}
-
-func percentile(values []float64, p int) float64 {
-	return slices.Sorted(slices.Values(values))[len(values)*p/100]
 }

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/walrelay/walrelay/internal/testserver"
 )
@@ -32,13 +31,13 @@ func openSearch(b *bench) {
 	}
 
 	b.measure(func(b *bench, f *figures) {
-		f.record(baselineRate, l.baseline(b))
+		f.recordRate(baselineRate, l.baseline(b))
 		server.Call("PUT", "/plain", definition, nil)
-		began := time.Now()
+		clock := b.startClock()
 		for _, request := range requests {
 			server.Call("POST", "/plain/_bulk?filter_path=errors", request, nil)
 		}
-		f.record(bulkRate, float64(l.rows)/time.Since(began).Seconds())
+		f.recordRate(bulkRate, clock.stop(l.rows))
 		countAndDelete(b, server, "plain", l.rows)
 
 		drain(b).record(f, rate)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"strings"
-	"time"
 
 	"github.com/walrelay/walrelay/internal/testserver"
 )
@@ -15,7 +14,7 @@ func jetStream(b *bench) {
 	const rate = "JetStream, events/s"
 	l := newBacklog(b, *rows, 1000)
 	b.measure(func(b *bench, f *figures) {
-		f.record(baselineRate, l.baseline(b))
+		f.recordRate(baselineRate, l.baseline(b))
 		server := testserver.NewNATS(b)
 		l.drain(b, "nats", "NATS_URL", server.URL).record(f, rate)
 		stream, err := server.JetStream().Stream(context.Background(), "GTC")
@@ -44,9 +43,9 @@ func redisJSON(b *bench) {
 	l := newBacklog(b, *rows, 1000)
 	documents := l.documents()
 	b.measure(func(b *bench, f *figures) {
-		f.record(baselineRate, l.baseline(b))
+		f.recordRate(baselineRate, l.baseline(b))
 		b.within(func(b *bench) {
-			f.record(bulkRate, loadKeys(b, testserver.NewRedisJSON(b), documents, "JSON.SET", "$"))
+			f.recordRate(bulkRate, loadKeys(b, testserver.NewRedisJSON(b), documents, "JSON.SET", "$"))
 		})
 		server := testserver.NewRedisJSON(b)
 		l.drain(b, "redis-json", "REDIS_JSON_URL", server.URL).record(f, rate)
@@ -60,14 +59,14 @@ func meilisearch(b *bench) {
 	l := newBacklog(b, *rows/5, 1000)
 	documents := []byte(strings.Join(l.documents(), "\n"))
 	b.measure(func(b *bench, f *figures) {
-		f.record(baselineRate, l.baseline(b))
+		f.recordRate(baselineRate, l.baseline(b))
 		b.within(func(b *bench) {
 			server := testserver.NewMeilisearch(b)
 			server.Call("POST", "/indexes", []byte(`{"uid":"orders","primaryKey":"id"}`), nil)
-			began := time.Now()
+			clock := b.startClock()
 			server.Call("POST", "/indexes/orders/documents", documents, nil)
 			server.AwaitIdle()
-			f.record(bulkRate, float64(l.rows)/time.Since(began).Seconds())
+			f.recordRate(bulkRate, clock.stop(l.rows))
 			requireCount(b, indexed(server), l.rows)
 		})
 		server := testserver.NewMeilisearch(b)
@@ -87,7 +86,7 @@ func transforms(b *bench) {
 	const rate = "with a filter and two masks, events/s"
 	l := newBacklog(b, *rows, 1000)
 	b.measure(func(b *bench, f *figures) {
-		f.record(streamsRate, l.drainToStreams(b).rate)
+		f.recordRate(streamsRate, l.drainToStreams(b).timing)
 		l.drainToStreams(b, "SINK_CONFIG", `redis_stream: {tables: {orders: {`+
 			`filter: "new.amount >= 0 && new.email.endsWith('.com')", mask: {email: sha256, note: last4}}}}`).record(f, rate)
 	}).ratio("transformed / plain", rate, streamsRate)

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -17,8 +16,8 @@ func cache(b *bench) {
 	l := newBacklog(b, *rows, 1000)
 	documents := l.documents()
 	b.measure(func(b *bench, f *figures) {
-		f.record(baselineRate, l.baseline(b))
-		b.within(func(b *bench) { f.record(bulkRate, loadKeys(b, newRedis(b), documents, "SET")) })
+		f.recordRate(baselineRate, l.baseline(b))
+		b.within(func(b *bench) { f.recordRate(bulkRate, loadKeys(b, newRedis(b), documents, "SET")) })
 		server := newRedis(b)
 		l.drain(b, "redis-cache", "REDIS_CACHE_URL", server.URL).record(f, rate)
 		const marker = 1
@@ -26,10 +25,10 @@ func cache(b *bench) {
 	}).ratio("cache / the lower baseline", rate, bulkRate, baselineRate)
 }
 
-// loadKeys writes documents straight into a server, and returns how many it wrote in a second. Any path goes before each document.
-func loadKeys(b *bench, server *testserver.Redis, documents []string, command string, path ...any) float64 {
+// loadKeys writes documents straight into a server. Any path goes before each document.
+func loadKeys(b *bench, server *testserver.Redis, documents []string, command string, path ...any) timing {
 	ctx := context.Background()
-	began := time.Now()
+	clock := b.startClock()
 	id := 0
 	for chunk := range slices.Chunk(documents, 5000) {
 		pipeline := server.Client.Pipeline()
@@ -40,7 +39,7 @@ func loadKeys(b *bench, server *testserver.Redis, documents []string, command st
 		_, err := pipeline.Exec(ctx)
 		testserver.Must(b, err)
 	}
-	return float64(len(documents)) / time.Since(began).Seconds()
+	return clock.stop(len(documents))
 }
 
 func postgresCopy(b *bench) {
@@ -51,13 +50,13 @@ func postgresCopy(b *bench) {
 	_, err := l.pg.Connect().PgConn().CopyTo(ctx, &text, `COPY orders TO STDOUT`)
 	testserver.Must(b, err)
 	b.measure(func(b *bench, f *figures) {
-		f.record(baselineRate, l.baseline(b))
+		f.recordRate(baselineRate, l.baseline(b))
 		b.within(func(b *bench) {
 			conn := newDatabase(b).Connect().PgConn()
-			began := time.Now()
+			clock := b.startClock()
 			_, err := conn.CopyFrom(ctx, bytes.NewReader(text.Bytes()), `COPY orders FROM STDIN`)
 			testserver.Must(b, err)
-			f.record(copyRate, float64(l.rows)/time.Since(began).Seconds())
+			f.recordRate(copyRate, clock.stop(l.rows))
 		})
 		target := newDatabase(b)
 		l.drain(b, "postgres", "POSTGRES_SINK_URL", target.URL).record(f, rate)
@@ -70,16 +69,16 @@ func kafkaTopic(b *bench) {
 	l := newBacklog(b, *rows, 1000)
 	documents := l.documents()
 	b.measure(func(b *bench, f *figures) {
-		f.record(baselineRate, l.baseline(b))
-		b.within(func(b *bench) { f.record(bulkRate, loadTopic(b, topic, documents)) })
+		f.recordRate(baselineRate, l.baseline(b))
+		b.within(func(b *bench) { f.recordRate(bulkRate, loadTopic(b, topic, documents)) })
 		broker := testserver.NewKafka(b)
 		l.drain(b, "kafka", "KAFKA_BROKERS", broker.Address()).record(f, rate)
 		requireCount(b, len(broker.Payloads(topic)), l.rows)
 	}).ratio("Kafka / the lower baseline", rate, bulkRate, baselineRate)
 }
 
-// loadTopic produces documents to a new broker, without transactions, and returns how many it produced in a second.
-func loadTopic(b *bench, topic string, documents []string) float64 {
+// loadTopic produces documents to a new broker, without transactions.
+func loadTopic(b *bench, topic string, documents []string) timing {
 	ctx := context.Background()
 	broker := testserver.NewKafka(b)
 	testserver.Must(b, broker.CreateTopic(topic, 3, nil))
@@ -87,11 +86,11 @@ func loadTopic(b *bench, topic string, documents []string) float64 {
 	testserver.Must(b, err)
 	defer client.Close()
 
-	began := time.Now()
+	clock := b.startClock()
 	failure := kgo.AbortingFirstErrPromise(client)
 	for i, document := range documents {
 		client.Produce(ctx, kgo.KeyStringRecord(fmt.Sprintf(`{"id":%d}`, i+1), document), failure.Promise())
 	}
 	testserver.Must(b, failure.Err())
-	return float64(len(documents)) / time.Since(began).Seconds()
+	return clock.stop(len(documents))
 }

@@ -42,7 +42,7 @@ func pluginCatchUp(plugin string, options ...string) func(*bench) {
 
 func compareStreams(b *bench, l *backlog) {
 	b.measure(func(b *bench, f *figures) {
-		f.record(baselineRate, l.baseline(b))
+		f.recordRate(baselineRate, l.baseline(b))
 		l.drainToStreams(b).record(f, streamsRate)
 	}).ratio("Redis Streams / pg_recvlogical", streamsRate, baselineRate)
 }

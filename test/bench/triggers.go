@@ -29,7 +29,7 @@ func triggerDrain(b *bench) {
 	const triggerRate = "from triggers, events/s"
 	l := newBacklog(b, *rows, 1000)
 	b.measure(func(b *bench, f *figures) {
-		f.record(streamsRate, l.drainToStreams(b).rate)
+		f.recordRate(streamsRate, l.drainToStreams(b).timing)
 		pg, server := newDatabase(b), newRedis(b)
 		env := triggerEnv(pg).With("REDIS_URL", server.URL)
 		b.installTriggers(env)

@@ -22,13 +22,13 @@ func againstSerialPosts(b *bench, name string, events int, settings ...string) {
 	few := newBacklog(b, *rows/1000, 1000)
 	many := newBacklog(b, events, 1000)
 	b.measure(func(b *bench, f *figures) {
-		f.record(serialRate, few.post(b))
-		f.record(rate, many.post(b, settings...))
+		f.recordRate(serialRate, few.post(b))
+		f.recordRate(rate, many.post(b, settings...))
 	}).ratio(name+" / serial", rate, serialRate)
 }
 
-// post drains the backlog to a receiver that takes 5 ms, and returns the rate.
-func (l *backlog) post(b *bench, pairs ...string) float64 {
+// post drains the backlog to a receiver that takes 5 ms.
+func (l *backlog) post(b *bench, pairs ...string) timing {
 	receiver := testserver.NewReceiver(b)
 	receiver.Answer(func(testserver.Post, http.Header) int {
 		time.Sleep(5 * time.Millisecond)
@@ -40,7 +40,7 @@ func (l *backlog) post(b *bench, pairs ...string) float64 {
 		events += countEvents(b, body)
 	}
 	requireCount(b, events, l.rows)
-	return result.rate
+	return result.timing
 }
 
 func countEvents(b *bench, body string) int {
