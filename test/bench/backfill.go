@@ -7,6 +7,11 @@ import (
 	"github.com/walrelay/walrelay/test/harness"
 )
 
+const (
+	backfillRate   = "backfill into Redis Streams, rows/s"
+	backfilledRows = `cdc_backfill_rows_total{schema="public",table="orders"}`
+)
+
 // backfiller is a relay that has caught up, and a job that it is about to serve.
 type backfiller struct {
 	env   harness.Env
@@ -33,34 +38,49 @@ func (f backfiller) startJob(b *bench) *testserver.Process {
 	return testserver.Start(b, b.programs.Command(b, f.env, "backfill-job", "--table", "orders"))
 }
 
-func backfill(b *bench) {
-	const rate = "backfill into Redis Streams, rows/s"
-	l := newBacklog(b, *rows, 1000)
-	l.pg.Exec(`VACUUM ANALYZE orders`, `CHECKPOINT`) // The table is then like one that has been there for a while.
-	b.measure(func(b *bench, figures *figures) {
-		figures.recordRate(baselineRate, l.baseline(b))
-		f := newBackfiller(b, l)
-		clock := b.startClock()
-		peak := awaitSuccess(b, f.startJob(b))
-		figures.recordRate(rate, clock.stop(l.rows))
-		figures.record("job's peak memory, MiB", peak)
-		figures.record(peakMiB, stopAndWeigh(b, f.relay))
-		requireAdded(b, f.redis, l.rows)
-	}).ratio("backfill / pg_recvlogical", rate, baselineRate)
+// run backfills the table, and stops the relay.
+func (f backfiller) run(b *bench, figures *figures, rows int) {
+	clock := b.startClock()
+	peak := awaitSuccess(b, f.startJob(b))
+	figures.recordRate(backfillRate, clock.stop(rows))
+	figures.record("job's peak memory, MiB", peak)
+	figures.record(peakMiB, stopAndWeigh(b, f.relay))
+	requireAdded(b, f.redis, rows)
 }
 
-// backfillLive measures another table's latency while a backfill runs at full speed.
-func backfillLive(b *bench) {
+// newOldTable returns a database whose table is like one that has been there for a while.
+func newOldTable(b *bench) *backlog {
 	l := newBacklog(b, *rows, 1000)
 	l.pg.Exec(`VACUUM ANALYZE orders`, `CHECKPOINT`)
+	return l
+}
+
+func backfill(b *bench) {
+	const limitRate = "ready-made entries, pipelined, entries/s"
+	l := newOldTable(b)
 	b.measure(func(b *bench, figures *figures) {
-		l.pg.Exec(`TRUNCATE live`, `DROP SCHEMA IF EXISTS walrelay CASCADE`)
+		f := newBackfiller(b, l)
+		f.run(b, figures, l.rows)
+		figures.recordRate(limitRate, redisLimit(b, f.redis, l.rows))
+	}).ratio("backfill / Redis's own limit", backfillRate, limitRate)
+}
+
+// backfillLive starts writes to another table once a backfill is at full speed, and measures both until the backfill ends.
+func backfillLive(b *bench) {
+	const liveRate = "the same beside live changes, rows/s"
+	l := newOldTable(b)
+	b.measure(func(b *bench, figures *figures) {
+		l.pg.Exec(`TRUNCATE live`)
+		newBackfiller(b, l).run(b, figures, l.rows)
+
 		f := newBackfiller(b, l)
 		job := f.startJob(b)
-		f.relay.AwaitMetric(`cdc_backfill_rows_total{schema="public",table="orders"}`, float64(l.rows)/20)
-		measureLatency(b, figures, l.pg, f.redis, l.rows/400)
-		if job.Exited() {
-			b.Fatalf("the backfill ended before the measurement did:\n%s", job.Stderr.String())
-		}
-	})
+		f.relay.AwaitMetric(backfilledRows, float64(l.rows)/20)
+		left := l.rows - int(f.relay.Metric(backfilledRows))
+		clock := b.startClock()
+		measureLatency(b, figures, l.pg, f.redis, func(int) bool { return !job.Exited() })
+		figures.recordRate(liveRate, clock.stop(left))
+		awaitSuccess(b, job)
+		requireAdded(b, f.redis, l.rows)
+	}).ratio("beside live changes / alone", liveRate, backfillRate)
 }

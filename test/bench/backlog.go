@@ -22,6 +22,8 @@ const (
 	baselineRate = "pg_recvlogical, events/s"
 )
 
+var pgoutputOptions = []string{"proto_version=1", "publication_names=bench"}
+
 // backlog is a database with changes waiting in a slot that is never read.
 // Each reader gets a copy of that slot, so all of them drain the same changes.
 type backlog struct {
@@ -45,7 +47,7 @@ func newDatabase(b *bench, settings ...string) *testserver.Postgres {
 }
 
 func newBacklog(b *bench, rows, perTransaction int) *backlog {
-	return newPluginBacklog(b, rows, perTransaction, "pgoutput", "proto_version=1", "publication_names=bench")
+	return newPluginBacklog(b, rows, perTransaction, "pgoutput", pgoutputOptions...)
 }
 
 func newPluginBacklog(b *bench, rows, perTransaction int, plugin string, options ...string) *backlog {
@@ -53,6 +55,11 @@ func newPluginBacklog(b *bench, rows, perTransaction int, plugin string, options
 	pg.AllowPlugins()
 	pg.Exec(`SELECT pg_create_logical_replication_slot('backlog', '` + plugin + `')`)
 	fill(pg, rows, perTransaction)
+	return backlogOf(pg, rows, plugin, options)
+}
+
+// backlogOf describes the changes that have been written since the slot named backlog was created.
+func backlogOf(pg *testserver.Postgres, rows int, plugin string, options []string) *backlog {
 	end := pg.Text(`SELECT pg_current_wal_lsn()::text`)
 	return &backlog{pg: pg, plugin: plugin, options: options, rows: rows, end: end}
 }

@@ -31,6 +31,7 @@ var scenarios = []struct {
 }{
 	{"streams", streamsCatchUp},
 	{"one-transaction", oneTransaction},
+	{"tpc-b", tpcbCatchUp},
 	{"redis-down", redisDown},
 	{"latency", latency},
 	{"transforms", transforms},

@@ -109,7 +109,7 @@ func isolation(b *bench) {
 			pg.Exec(fmt.Sprintf(insert, first, min(first+999, total)))
 		}
 		awaitDelivered(relay, "redis-stream", total)
-		measureLatency(b, f, pg, server, 3000)
+		measureLatency(b, f, pg, server, func(transaction int) bool { return transaction < 3000 })
 		f.record("WAL waiting for NATS, MiB", relay.Metric(`cdc_sink_lag_bytes{sink="nats"}`)/(1<<20))
 
 		nats.Start()
