@@ -48,10 +48,11 @@ type appender struct {
 	// does, which stops a request that timed out from landing beside its retry.
 	position change.Position
 
-	// entries is the batch being written. It, call and commands are reused from batch to batch.
-	entries  []entry
-	call     call
-	commands commands
+	// entries is the batch being written. It and call are reused from batch to batch.
+	entries []entry
+	call    call
+	// guard is the latest that was written to the wire.
+	guard guard
 	// recent holds the streams that this process has written to.
 	recent map[string]bool
 	// ahead is used on a cluster. It holds the last position in each stream that got further than the cursor.
@@ -102,9 +103,8 @@ func (a *appender) flush(ctx context.Context) (int, error) {
 }
 
 func (a *appender) appendEntries(ctx context.Context) (written int, err error) {
-	client, isSingle := a.client.UniversalClient.(*redis.Client)
-	if isSingle && !a.sharded && len(a.entries) >= bulkEntries && a.entries[0].fields == nil {
-		written, err := a.appendInBulk(ctx, client)
+	if !a.isSharded() && len(a.entries) >= bulkEntries && a.entries[0].fields == nil {
+		written, err := a.appendInBulk(ctx)
 		if !errors.Is(err, errNotBulk) {
 			return written, err
 		}
@@ -117,6 +117,11 @@ func (a *appender) appendEntries(ctx context.Context) (written int, err error) {
 		}
 	}
 	return written, nil
+}
+
+func (a *appender) isSharded() bool {
+	_, clustered := a.client.Cluster()
+	return clustered || a.sharded
 }
 
 // oneScriptOf returns the leading entries that fit into one call of append.lua, even if each has a stream of its own.
@@ -136,7 +141,7 @@ func oneScriptOf(entries []entry) []entry {
 }
 
 func (a *appender) appendByScript(ctx context.Context, entries []entry) (int, error) {
-	if _, clustered := a.client.Cluster(); clustered || a.sharded {
+	if a.isSharded() {
 		return a.appendToCluster(ctx, entries)
 	}
 	written, err := a.appendGuarded(ctx, entries, a.position)
@@ -150,10 +155,8 @@ func (a *appender) appendByScript(ctx context.Context, entries []entry) (int, er
 func (a *appender) rememberStreams() {
 	const most = 4096
 	for i := range a.entries {
-		stream := a.entries[i].stream
-		repeated := i > 0 && stream == a.entries[i-1].stream
-		if !repeated && len(a.recent) < most {
-			a.recent[stream] = true
+		if startsRun(a.entries, i) && len(a.recent) < most {
+			a.recent[a.entries[i].stream] = true
 		}
 	}
 }

@@ -4,117 +4,144 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strconv"
 
-	"github.com/redis/go-redis/v9"
-
+	"github.com/walrelay/walrelay/pkg/change"
+	"github.com/walrelay/walrelay/pkg/sinks"
 	"github.com/walrelay/walrelay/pkg/sinks/internal/redisclient"
 )
 
-// bulkEntries is the size of batch from which a transaction is worth its second round trip.
+// bulkEntries is the size of batch from which a transaction is worth its guard.
 // Passing entries through Lua doubles what Redis spends on them.
 const bulkEntries = 200
 
 // errNotBulk means that nothing was written, and the script should find out why.
 var errNotBulk = errors.New("the transaction did not run")
 
-// commands are XADDs whose arguments point into a slice of entries, so they serve batch after batch.
-type commands struct {
-	first *entry
-	list  []redis.Cmder
+// refusal is the first error among a transaction's results. The zero value means that there was none.
+type refusal struct {
+	// command counts from the first entry.
+	command int
+	reply   string
 }
 
-func (c *commands) xadds(entries []entry) []redis.Cmder {
-	if c.first != &entries[0] {
-		// The slice has grown into new memory, so the commands point at stale entries.
-		c.first = &entries[0]
-		c.list = nil
-	}
-	for i := len(c.list); i < len(entries); i++ {
-		e := &entries[i]
-		xadd := redis.NewStatusCmd(context.Background(), "xadd", &e.stream, "*", "event_id", &e.eventID, "payload", &e.payload)
-		c.list = append(c.list, xadd)
-	}
-	for _, command := range c.list[:len(entries)] {
-		command.SetErr(nil)
-	}
-	return c.list[:len(entries)]
-}
-
-// appendInBulk writes a.entries and the cursor in one transaction. That cannot
-// stop at a failed entry, so it runs only once nothing is left that could fail one.
-func (a *appender) appendInBulk(ctx context.Context, client *redis.Client) (int, error) {
-	conn := client.Conn()
-	defer func() { _ = conn.Close() }()
+// appendInBulk writes a.entries and the cursor in one transaction.
+func (a *appender) appendInBulk(ctx context.Context) (int, error) {
 	trim := &a.call // Without entries, the script only trims the streams that it is given.
 	a.startUnguarded(trim)
 	for i := range a.entries {
-		trim.prepare(&a.entries[i])
+		if startsRun(a.entries, i) {
+			trim.declare(a.entries[i].stream)
+		}
 	}
 	if 2*len(trim.keys)+fixedArguments > redisclient.MaxArguments {
-		return 0, errNotBulk // The check of the streams takes two arguments for each.
-	}
-	if err := a.watch(ctx, conn, trim.keys); err != nil {
-		return 0, err
+		return 0, errNotBulk // The guard takes two arguments for each stream.
 	}
 
-	last := a.entries[len(a.entries)-1].position
-	tx := conn.TxPipeline()
-	_ = tx.BatchProcess(ctx, a.commands.xadds(a.entries)...) // This only queues the commands.
-	cursorMoved := tx.HSet(ctx, a.cursorKey(), "position", last.String())
-	appendScript.Eval(ctx, tx, trim.keys, trim.args...)
-	replies, err := tx.Exec(ctx)
-	if err != nil && !redisclient.IsReply(err) {
-		return 0, redisclient.Classify(fmt.Errorf("append to streams: %w", err))
-	}
-	if cursorMoved.Err() != nil {
+	wire, release, err := a.client.Wire(ctx)
+	if err != nil {
 		return 0, errNotBulk
 	}
+	defer release()
+	if held := a.holdGuard(wire, trim.keys); !held {
+		return 0, errNotBulk
+	}
+	refused, err := a.transact(wire, trim)
+	if err != nil {
+		return 0, err
+	}
+	return a.conclude(ctx, refused)
+}
 
+// transact fills and executes the transaction that the guard has opened. The next batch's guard goes right behind it.
+func (a *appender) transact(wire *redisclient.Wire, trim *call) (refusal, error) {
+	last := a.lastPosition().String()
+	writeEntries(wire, a.entries)
+	wire.Command("hset", a.cursorKey(), "position", last)
+	writeScript(wire, trim)
+	wire.Command("exec")
+	absent := a.guard.absent
+	a.guard = guard{wire: wire, streams: a.guard.streams, cursor: a.cursorFields(last)}
+	a.guard.write(a.cursorKey())
+
+	refused, err := readResults(wire, len(a.entries)+2)
+	a.guard.read()
+	if err == nil {
+		a.streams.absent = absent
+	}
+	return refused, err
+}
+
+func (a *appender) lastPosition() change.Position { return a.entries[len(a.entries)-1].position }
+
+// conclude follows a transaction that has run.
+func (a *appender) conclude(ctx context.Context, refused refusal) (written int, err error) {
 	before := a.position
-	a.position = last
-	failed := slices.IndexFunc(replies[:len(a.entries)], func(reply redis.Cmder) bool { return reply.Err() != nil })
-	if failed < 0 {
-		return len(a.entries), redisclient.Classify(err)
+	a.position = a.lastPosition()
+	if refused.reply == "" {
+		return len(a.entries), nil
+	}
+	if refused.command >= len(a.entries) {
+		return len(a.entries), redisclient.ClassifyReply(refused.reply, fmt.Errorf("trim streams: %s", refused.reply))
 	}
 	// Only a stream whose last id was set by hand gets here. The cursor goes back to
 	// before the failed entry, since repeating what followed is better than skipping it.
-	if failed > 0 {
-		before = a.entries[failed-1].position
-	}
-	if err := a.moveCursor(ctx, before); err != nil {
+	written = refused.command
+	if err := a.moveCursor(ctx, positionAfter(a.entries[:written], before)); err != nil {
 		return 0, err
 	}
-	return failed, redisclient.Classify(fmt.Errorf("append to %q: %w", a.entries[failed].stream, replies[failed].Err()))
+	return written, redisclient.ClassifyReply(refused.reply, fmt.Errorf("append to %q: %s", a.entries[written].stream, refused.reply))
 }
 
-// watch checks the cursor and the streams, and has the next transaction on conn fail if any of them changes.
-func (a *appender) watch(ctx context.Context, conn *redis.Conn, streams []string) error {
-	const lastMillisecond = "18446744073709551614-0"
-	watched := []any{"watch", a.cursorKey()}
-	for _, stream := range streams {
-		watched = append(watched, stream)
+func writeEntries(wire *redisclient.Wire, entries []entry) {
+	var command, id []byte
+	// shared is the length of the part of command that is the same for all of a stream's entries.
+	var shared int
+	for i := range entries {
+		e := &entries[i]
+		if startsRun(entries, i) {
+			command = redisclient.AppendCount(command[:0], 7)
+			for _, word := range [...]string{"xadd", e.stream, "*", "event_id"} {
+				command = redisclient.AppendWord(command, word)
+			}
+			shared = len(command)
+		}
+		id = e.position.Append(id[:0])
+		command = redisclient.AppendWord(command[:shared], id)
+		command = redisclient.AppendWord(command, "payload")
+		wire.CommandEndingIn(command, e.payload)
 	}
-	pipeline := conn.Pipeline()
-	// If an ACL or a proxy refused MULTI, the entries behind it would be written unguarded.
-	pipeline.Do(ctx, "multi")
-	pipeline.Do(ctx, "exec")
-	pipeline.Do(ctx, watched...)
-	cursor := pipeline.HMGet(ctx, a.cursorKey(), "history", "term", "position")
-	// This fails on a key of another type, and finds something in a stream that is running out of ids.
-	ends := pipeline.XRead(ctx, &redis.XReadArgs{Streams: streams, ID: lastMillisecond, Count: 1, Block: -1})
-	absent := askIfAbsent(ctx, pipeline, streams)
-	_, err := pipeline.Exec(ctx)
-	if err != nil && !redisclient.IsReply(err) {
-		return redisclient.Classify(fmt.Errorf("append to streams: %w", err))
+}
+
+func writeScript(wire *redisclient.Wire, c *call) {
+	words := append([]string{"eval", appendSource, strconv.Itoa(len(c.keys))}, c.keys...)
+	for _, argument := range c.args {
+		words = append(words, fmt.Sprint(argument))
 	}
-	// XREAD answers nil when it finds nothing, so that is the pipeline's first error if all is well.
-	streamsAreFit := errors.Is(err, redis.Nil) && errors.Is(ends.Err(), redis.Nil)
-	expected := []any{a.claim.History, strconv.FormatInt(a.claim.Term, 10), a.position.String()}
-	if !streamsAreFit || !slices.Equal(cursor.Val(), expected) {
-		return errNotBulk
+	wire.Command(words...)
+}
+
+// readResults reads the replies to a transaction of so many commands.
+// It returns errNotBulk if Redis has dropped the transaction, and any other error if the outcome is unknown.
+func readResults(wire *redisclient.Wire, commands int) (refused refusal, err error) {
+	for range commands {
+		wire.Skip() // If Redis has refused to queue a command, it refuses EXEC too.
 	}
-	a.streams.absent = absent()
-	return nil
+	results := wire.Next()
+	if results.IsError() || results.IsNull() {
+		return refusal{}, errNotBulk
+	}
+	for i := range results.Length {
+		if result := wire.Skip(); result.IsError() && refused.reply == "" {
+			refused = refusal{command: i, reply: string(result.Text)}
+		}
+	}
+	if err := wire.Err(); err != nil {
+		return refusal{}, sinks.Unavailable(fmt.Errorf("append to streams: %w", err))
+	}
+	if results.Length != commands {
+		wire.Close()
+		return refusal{}, sinks.Unavailable(fmt.Errorf("append to streams: %d commands have %d results", commands, results.Length))
+	}
+	return refused, nil
 }

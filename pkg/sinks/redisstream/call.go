@@ -20,11 +20,16 @@ type entry struct {
 	// replayed is set on a replay's entry, which lies behind the cursor.
 	replayed bool
 
-	// streamIndex and eventID are set by call.prepare, and point into that call's text.
+	// streamIndex and eventID are set by call.add, and point into that call's text.
 	streamIndex, eventID bytesArg
 }
 
 func (e *entry) movesCursor() bool { return !e.continues && !e.replayed }
+
+// startsRun reports whether an entry is for another stream than the one before it. Most are not.
+func startsRun(entries []entry, i int) bool {
+	return i == 0 || entries[i].stream != entries[i-1].stream
+}
 
 // bytesArg goes into an interface as a pointer, where a []byte would allocate.
 type bytesArg []byte
@@ -57,19 +62,14 @@ func (c *call) declare(key string) int {
 	return index
 }
 
-// prepare declares an entry's stream, and spells out its index and the event's id.
-func (c *call) prepare(e *entry) {
+// add declares an entry's stream, and appends its arguments as append.lua reads them.
+func (c *call) add(e *entry) {
 	start := len(c.text)
 	c.text = strconv.AppendInt(c.text, int64(c.declare(e.stream)), 10)
 	middle := len(c.text)
 	c.text = e.position.Append(c.text)
 	e.streamIndex = c.text[start:middle]
 	e.eventID = c.text[middle:]
-}
-
-// add appends an entry's arguments as append.lua reads them.
-func (c *call) add(e *entry) {
-	c.prepare(e)
 	if !e.movesCursor() {
 		e.eventID = nil
 	}

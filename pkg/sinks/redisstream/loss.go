@@ -71,7 +71,7 @@ func (a *appender) watchStreams(ctx context.Context, added []entry) {
 	var fields []any
 	for i := range added {
 		e := &added[i]
-		if i > 0 && e.stream == added[i-1].stream {
+		if !startsRun(added, i) {
 			continue
 		}
 		if _, known := w.written[e.stream]; !known && len(w.written) < mostWatched {

@@ -2,6 +2,7 @@ package redisclient
 
 import (
 	"net"
+	"sync/atomic"
 	"syscall"
 	"time"
 )
@@ -20,6 +21,12 @@ type rawConn interface {
 type boundedConn struct {
 	rawConn
 	backstop time.Duration
+	closes   *atomic.Int64
+}
+
+func (c boundedConn) Close() error {
+	c.closes.Add(1)
+	return c.rawConn.Close()
 }
 
 func (c boundedConn) SetReadDeadline(deadline time.Time) error {

@@ -34,6 +34,8 @@ type Client struct {
 	sockets   sockets
 	// unfinished is the sweep of a TRUNCATE that timed out, or nil.
 	unfinished *sweep
+	// wire is nil until it is first used.
+	wire *Wire
 }
 
 // New reads a URL, whose master_name parameter means Sentinel and whose addr
@@ -154,6 +156,14 @@ func (c *Client) detectCluster(ctx context.Context) error {
 func (c *Client) Cluster() (cluster *redis.ClusterClient, ok bool) {
 	cluster, ok = c.UniversalClient.(*redis.ClusterClient)
 	return cluster, ok
+}
+
+// Close releases the connections.
+func (c *Client) Close() error {
+	if c.wire != nil {
+		c.wire.Close()
+	}
+	return c.UniversalClient.Close()
 }
 
 // Probe reports whether Redis is answering.

@@ -9,6 +9,7 @@ import (
 	"net"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -19,6 +20,8 @@ import (
 // only deadlines, so a hung Redis would otherwise hold up the relay's exit.
 type sockets struct {
 	backstop time.Duration
+	// closes counts the connections that have been closed.
+	closes atomic.Int64
 
 	mu   sync.Mutex // guards open
 	open []net.Conn
@@ -49,7 +52,7 @@ func (s *sockets) dial(ctx context.Context, network, address string) (net.Conn, 
 	if err != nil {
 		return nil, err
 	}
-	conn := boundedConn{rawConn: dialed.(rawConn), backstop: s.backstop}
+	conn := boundedConn{rawConn: dialed.(rawConn), backstop: s.backstop, closes: &s.closes}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.open = append(slices.DeleteFunc(s.open, isClosed), conn)
