@@ -13,16 +13,12 @@ import (
 )
 
 const (
-	// A table's first chunk has at most this many rows, since their size is not known yet.
-	firstChunkRows = 100
 	// A range reads ahead only while the job has fewer chunks than this under way. More would only queue in the relay.
 	enoughInFlight = 4
-	// Live changes queue behind the chunks that are under way, so those of a refresh are small.
-	refreshChunkRows = 400
 	// After this many rejections in a row, other work gets a turn.
 	maxRejections = 6
-	// Live changes queue behind chunks, so a sink that takes longer than this gets smaller ones.
-	slowDelivery = 20 * time.Second
+	// Beside live changes chunks are small and many, so progress is saved only this often, or after a full chunk's worth of rows.
+	crowdedSaveInterval = 100 * time.Millisecond
 )
 
 // rangeCopy is the progress of one range's copy.
@@ -37,14 +33,23 @@ type rangeCopy struct {
 	delivered, read []string
 	// rejections counts the chunks that were rejected since one was last delivered.
 	rejections int
+	// unsaved counts the rows that have been delivered since progress was saved, at savedAt.
+	unsaved int
+	savedAt time.Time
 }
 
 type sentChunk struct {
 	parcel chunk.Parcel
-	at     time.Time
-	rows   int
+	// asked is the most rows that it could have had.
+	asked, rows int
 	// last is the key of the chunk's last row. It is nil if the range ended before the chunk was full.
 	last []string
+
+	// closedAt is when its high mark was begun, and commit how long that took.
+	closedAt time.Time
+	commit   time.Duration
+	// leavePlace gives up its place in the sinks' queues, if it has one.
+	leavePlace func()
 }
 
 func (c sentChunk) endsRange() bool { return c.last == nil }
@@ -52,10 +57,7 @@ func (c sentChunk) endsRange() bool { return c.last == nil }
 // copy delivers a range. Progress is saved in order, so a rejection goes back
 // to the last chunk that was delivered.
 func (w *worker) copy(ctx context.Context, lease *state.Lease, reading *catalog.Reading) error {
-	if w.limitTable != lease.Backfill.TableID {
-		w.limitTable = lease.Backfill.TableID
-		w.limit = min(w.job.ChunkRows, firstChunkRows)
-	}
+	w.sizeFor(&lease.Backfill)
 	r := &rangeCopy{worker: w, lease: lease, reading: reading, delivered: lease.After, read: lease.After}
 	defer r.forgetSent()
 	for {
@@ -66,17 +68,18 @@ func (w *worker) copy(ctx context.Context, lease *state.Lease, reading *catalog.
 		}
 
 		oldest := r.sent[0]
-		err := w.sender.Await(ctx, oldest.parcel)
+		err := w.await(ctx, oldest)
 		if errors.Is(err, chunk.ErrRejected) && r.rejections < maxRejections {
 			w.log.Debug("reading a chunk again", "table", lease.Backfill.Table.String(), "reason", err.Error())
 			r.goBack(ctx)
 			continue
 		}
 		if err != nil {
+			_ = r.save(ctx) // If this fails too, a few delivered rows are sent again.
 			return err
 		}
 		if oldest.endsRange() {
-			return w.finish(ctx, lease, oldest.rows)
+			return w.finish(ctx, lease, r.unsaved+oldest.rows)
 		}
 		if err := r.advance(ctx); err != nil {
 			return err
@@ -84,14 +87,40 @@ func (w *worker) copy(ctx context.Context, lease *state.Lease, reading *catalog.
 	}
 }
 
-// wantsChunk reports whether to send another chunk now. The next one may be read while one is delivered,
-// but after a rejection a chunk goes alone, as the next would likely share its fate.
+// sizeFor starts from small chunks again, unless the worker's last range was of the same backfill.
+func (w *worker) sizeFor(backfill *state.Backfill) {
+	if w.sizedFor == backfill.ID {
+		return
+	}
+	most := w.job.ChunkRows
+	if state.IsRefresh(*backfill) {
+		most = min(most, refreshChunkRows)
+	}
+	w.sizedFor = backfill.ID
+	w.size = newChunkSize(most)
+}
+
+// await waits for a chunk's verdict, and learns from it.
+func (w *worker) await(ctx context.Context, sent sentChunk) error {
+	feedback, err := w.sender.Await(ctx, sent.parcel)
+	sent.leavePlace()
+	if err != nil {
+		return err
+	}
+	w.size.noteDelivery(sent.asked, time.Since(sent.closedAt), feedback.Crowding)
+	w.pacer.noteChunk(sent.commit, feedback.Strained)
+	return nil
+}
+
+// wantsChunk reports whether to send another chunk now. The next one may be read while one is delivered. But beside
+// live changes a chunk goes alone, and so it does after a rejection, as the next would likely share its fate.
 func (r *rangeCopy) wantsChunk() bool {
 	switch len(r.sent) {
 	case 0:
 		return true
 	case 1:
-		return r.rejections == 0 && !r.sent[0].endsRange() && r.worker.inFlight.Load() < enoughInFlight
+		goesAlone := r.worker.size.isCrowded() || r.rejections > 0
+		return !goesAlone && !r.sent[0].endsRange() && r.worker.pacer.inFlight.Load() < enoughInFlight
 	default:
 		return false
 	}
@@ -108,14 +137,11 @@ func (r *rangeCopy) sendNext(ctx context.Context) error {
 		c.Follows = r.sent[len(r.sent)-1].parcel.Token
 	}
 
-	if state.IsRefresh(*backfill) {
-		w.limit = min(w.limit, refreshChunkRows)
-	}
-	w.inFlight.Add(1)
-	selection := catalog.Selection{After: r.read, Through: r.lease.Through, Where: backfill.Where, Limit: w.limit}
+	w.pacer.inFlight.Add(1)
+	selection := catalog.Selection{After: r.read, Through: r.lease.Through, Where: backfill.Where, Limit: w.size.next()}
 	sent, err := w.send(ctx, c, r.reading, selection)
 	if err != nil {
-		w.inFlight.Add(-1)
+		w.pacer.inFlight.Add(-1)
 		return err
 	}
 	r.sent = append(r.sent, sent)
@@ -123,26 +149,37 @@ func (r *rangeCopy) sendNext(ctx context.Context) error {
 	return nil
 }
 
-// advance saves the progress that the delivery of the oldest chunk has made.
+// advance follows the delivery of the oldest chunk.
 func (r *rangeCopy) advance(ctx context.Context) error {
 	oldest := r.sent[0]
-	if err := r.lease.Advance(ctx, oldest.last, oldest.rows); err != nil {
-		return err
-	}
-	r.worker.inFlight.Add(-1)
+	r.worker.pacer.inFlight.Add(-1)
 	r.sent = r.sent[1:]
 	r.delivered = oldest.last
 	r.rejections = 0
-	if time.Since(oldest.at) > slowDelivery {
-		r.worker.limit = max(1, oldest.rows/8)
+	r.unsaved += oldest.rows
+	size := &r.worker.size
+	if size.isCrowded() && r.unsaved < size.most && time.Since(r.savedAt) < crowdedSaveInterval {
+		return nil
 	}
+	return r.save(ctx)
+}
+
+func (r *rangeCopy) save(ctx context.Context) error {
+	if r.unsaved == 0 {
+		return nil
+	}
+	if err := r.lease.Advance(ctx, r.delivered, r.unsaved); err != nil {
+		return err
+	}
+	r.unsaved = 0
+	r.savedAt = time.Now()
 	return nil
 }
 
 // goBack follows the rejection of the oldest chunk. After a pause, reading starts again from the last delivered row.
 func (r *rangeCopy) goBack(ctx context.Context) {
 	for _, behind := range r.sent[1:] {
-		_ = r.worker.sender.Await(ctx, behind.parcel) // This only clears the chunk's verdict from the store.
+		_, _ = r.worker.sender.Await(ctx, behind.parcel) // This only clears the chunk's verdict from the store.
 	}
 	_ = pause.For(ctx, 10*time.Millisecond<<r.rejections) // The next send checks ctx.
 	r.forgetSent()
@@ -152,14 +189,17 @@ func (r *rangeCopy) goBack(ctx context.Context) {
 
 // forgetSent stops counting the chunks that are under way.
 func (r *rangeCopy) forgetSent() {
-	r.worker.inFlight.Add(-int32(len(r.sent)))
+	for _, sent := range r.sent {
+		sent.leavePlace()
+	}
+	r.worker.pacer.inFlight.Add(-int32(len(r.sent)))
 	r.sent = nil
 }
 
 // send fills c with the selected rows, as many as fit, and sends it to the relay.
 func (w *worker) send(ctx context.Context, c *chunk.Chunk, reading *catalog.Reading, selection catalog.Selection) (sentChunk, error) {
-	if w.job.ChunkDelay > 0 {
-		if err := pause.For(ctx, w.job.ChunkDelay); err != nil {
+	if delay := max(w.job.ChunkDelay, w.pacer.restNeeded()); delay > 0 {
+		if err := pause.For(ctx, delay); err != nil {
 			return sentChunk{}, err
 		}
 	}
@@ -174,17 +214,27 @@ func (w *worker) send(ctx context.Context, c *chunk.Chunk, reading *catalog.Read
 			return
 		}
 		c.Add(texts)
-		if c.Rows >= w.limit || c.Size() >= chunk.MaxBytes {
+		if c.Rows >= selection.Limit || c.Size() >= chunk.MaxBytes {
 			last = reading.KeyText(texts)
 		}
 	})
 	if err != nil {
 		return sentChunk{}, err
 	}
-	if c.Rows > 0 {
-		rowsThatFit := c.Rows * chunk.MaxBytes / c.Size()
-		w.limit = max(1, min(w.job.ChunkRows, 4*w.limit, rowsThatFit))
+	w.size.noteRead(c.Rows, c.Size())
+	if err := w.sender.Put(ctx, parcel, c); err != nil {
+		return sentChunk{}, err
 	}
-	sent := sentChunk{parcel: parcel, at: time.Now(), rows: c.Rows, last: last}
-	return sent, w.sender.Send(ctx, parcel, c)
+
+	sent := sentChunk{parcel: parcel, asked: selection.Limit, rows: c.Rows, last: last, leavePlace: func() {}}
+	if w.size.isCrowded() {
+		sent.leavePlace = w.pacer.awaitPlace(ctx, c.Sinks)
+	}
+	sent.closedAt = time.Now()
+	if err := w.sender.Close(ctx, parcel); err != nil {
+		sent.leavePlace()
+		return sentChunk{}, err
+	}
+	sent.commit = time.Since(sent.closedAt)
+	return sent, nil
 }

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/walrelay/walrelay/pkg/internal/pause"
@@ -64,7 +63,7 @@ func (c *Client) Work(ctx context.Context, job Job) (remaining bool, err error) 
 	finished := make([]bool, job.Concurrency)
 	failures := make([]error, job.Concurrency)
 	var workers sync.WaitGroup
-	var inFlight atomic.Int32
+	pacer := newPacer(c.log)
 	for i := range job.Concurrency {
 		w := &worker{
 			job:          job,
@@ -73,7 +72,7 @@ func (c *Client) Work(ctx context.Context, job Job) (remaining bool, err error) 
 			sender:       c.sender,
 			log:          c.log,
 			publications: publications,
-			inFlight:     &inFlight,
+			pacer:        pacer,
 			spent:        &chunk.Chunk{},
 		}
 		workers.Go(func() { finished[i], failures[i] = w.run(working) })

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
-	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
@@ -32,13 +31,13 @@ type worker struct {
 	log          *slog.Logger
 	publications []string
 
-	// inFlight counts the chunks that all of the job's workers have under way.
-	inFlight *atomic.Int32
+	// pacer is shared by all of the job's workers.
+	pacer *pacer
 	// spent is the chunk that was sent last, whose buffer the next one reuses.
 	spent *chunk.Chunk
-	// limit is how many of limitTable's rows to ask for. It follows the size of that table's rows.
-	limit      int
-	limitTable uint32
+	// size has been learned from the backfill whose ID is sizedFor.
+	size     chunkSize
+	sizedFor int64
 }
 
 // run works until every backfill is finished, or ctx ends. failures covers the backfills that it had to give up.

@@ -122,3 +122,8 @@ CREATE TABLE walrelay.replays (
     requested_at timestamptz NOT NULL DEFAULT now(),
     ended_at     timestamptz
 );
+
+-- A verdict also tells its job how to go on. state.Feedback describes the columns.
+ALTER TABLE walrelay.chunk_verdicts
+    ADD COLUMN crowding real NOT NULL DEFAULT 0,
+    ADD COLUMN strained boolean NOT NULL DEFAULT false;

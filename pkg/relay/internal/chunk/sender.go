@@ -34,7 +34,7 @@ type Store interface {
 	SourceOf(ctx context.Context, slot string) (*state.Source, error)
 	Streamer(ctx context.Context) (term int64, streamed state.Source, err error)
 	PutChunk(ctx context.Context, token string, content []byte) error
-	TakeVerdict(ctx context.Context, token string) (rejection *string, term int64, err error)
+	TakeVerdict(ctx context.Context, token string) (verdict *state.Verdict, term int64, err error)
 }
 
 // Sender sends a job's chunks to the relay. It is safe for concurrent use.
@@ -107,26 +107,31 @@ func (s *Sender) KeepWatch(ctx context.Context, p Parcel) (stop func()) {
 	}
 }
 
-// Send stages the chunk and writes the high mark.
+// Send is Put and then Close.
 func (s *Sender) Send(ctx context.Context, p Parcel, c *Chunk) error {
+	if err := s.Put(ctx, p, c); err != nil {
+		return err
+	}
+	return s.Close(ctx, p)
+}
+
+// Put stages the chunk. It falls back on the store if the Stage fails.
+func (s *Sender) Put(ctx context.Context, p Parcel, c *Chunk) error {
 	content, err := c.encode()
 	if err != nil {
 		return err
 	}
-	if err := s.stage(ctx, p.Token, content); err != nil {
-		return err
-	}
-	return s.writeMark(ctx, p, mark{Slot: s.Slot, Token: p.Token, High: true})
-}
-
-// stage falls back on the store if the Stage fails.
-func (s *Sender) stage(ctx context.Context, token string, content []byte) error {
 	if s.Stage != nil {
-		if err := s.Stage.PutChunk(ctx, token, content); err == nil {
+		if err := s.Stage.PutChunk(ctx, p.Token, content); err == nil {
 			return nil
 		}
 	}
-	return s.Store.PutChunk(ctx, token, content)
+	return s.Store.PutChunk(ctx, p.Token, content)
+}
+
+// Close writes the high mark, which gives the staged rows their place in the stream. Until then, live changes go ahead of them.
+func (s *Sender) Close(ctx context.Context, p Parcel) error {
+	return s.writeMark(ctx, p, mark{Slot: s.Slot, Token: p.Token, High: true})
 }
 
 func (s *Sender) writeMark(ctx context.Context, p Parcel, m mark) error {
@@ -140,27 +145,27 @@ func (s *Sender) writeMark(ctx context.Context, p Parcel, m mark) error {
 	return nil
 }
 
-// Await returns nil once every sink that was to get the chunk has it.
-func (s *Sender) Await(ctx context.Context, p Parcel) error {
+// Await returns without an error once every sink that was to get the chunk has it.
+func (s *Sender) Await(ctx context.Context, p Parcel) (state.Feedback, error) {
 	// A verdict can be lost, but a sink can also be that slow, so patience doubles with each timeout.
 	patience := 5 * time.Minute << min(s.timeouts.Load(), 8)
 	began := time.Now()
 	for {
-		rejection, term, err := s.Store.TakeVerdict(ctx, p.Token)
+		wait := min(4*time.Millisecond+time.Since(began)/4, 250*time.Millisecond)
+		if err := pause.For(ctx, wait); err != nil {
+			return state.Feedback{}, err
+		}
+		verdict, term, err := s.Store.TakeVerdict(ctx, p.Token)
 		switch {
 		case err != nil:
-			return err
-		case rejection != nil:
-			return errorOf(*rejection)
+			return state.Feedback{}, err
+		case verdict != nil:
+			return verdict.Feedback, errorOf(verdict.Rejection)
 		case term != p.term:
-			return fmt.Errorf("%w: the relay has restarted", ErrRejected)
+			return state.Feedback{}, fmt.Errorf("%w: the relay has restarted", ErrRejected)
 		case time.Since(began) > patience:
 			s.timeouts.Add(1)
-			return fmt.Errorf("%w: it gave no answer", ErrRejected)
-		}
-		wait := min(5*time.Millisecond+time.Since(began)/2, 250*time.Millisecond)
-		if err := pause.For(ctx, wait); err != nil {
-			return err
+			return state.Feedback{}, fmt.Errorf("%w: it gave no answer", ErrRejected)
 		}
 	}
 }

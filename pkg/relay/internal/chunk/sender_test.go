@@ -35,8 +35,11 @@ func (w *world) PutChunk(ctx context.Context, token string, content []byte) erro
 	return w.stream.stage.PutChunk(ctx, token, content)
 }
 
-func (w *world) TakeVerdict(context.Context, string) (*string, int64, error) {
-	return w.rejection, w.term, nil
+func (w *world) TakeVerdict(context.Context, string) (*state.Verdict, int64, error) {
+	if w.rejection == nil {
+		return nil, w.term, nil
+	}
+	return &state.Verdict{Rejection: *w.rejection}, w.term, nil
 }
 
 func (w *world) WriteMark(ctx context.Context, _ source.MarkSide, content []byte) error {
@@ -102,7 +105,7 @@ func TestAwaitTellsWhetherToReadAgain(t *testing.T) {
 			w.term = c.term
 			for _, patience := range []time.Duration{c.after, 2 * c.after} {
 				began := time.Now()
-				err := s.Await(t.Context(), Parcel{})
+				_, err := s.Await(t.Context(), Parcel{})
 				if waited := time.Since(began).Truncate(time.Second); !errors.Is(err, c.want) || waited != patience {
 					t.Errorf("got %v after %s, want %v after %s", err, waited, c.want, patience)
 				}

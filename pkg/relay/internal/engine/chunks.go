@@ -34,6 +34,7 @@ type chunkTracker struct {
 	news chan struct{}
 	// rejected holds the tokens of the latest rejected chunks. Only the stream's goroutine uses it.
 	rejected []string
+	traffic  liveTraffic
 
 	mu       sync.Mutex // guards the rest
 	underWay []*trackedChunk
@@ -45,6 +46,9 @@ type trackedChunk struct {
 	verdict     state.Verdict
 	table       change.TableName
 	rows, bytes int
+	admittedAt  time.Time
+	// addressees are the workers that the chunk is for.
+	addressees []*worker
 	// last is the position of its last message.
 	last change.Position
 	// waiting maps each worker that has yet to deliver it to that worker's restarts when it was queued.
@@ -72,14 +76,16 @@ func (t *chunkTracker) Reject(token, reason string) {
 
 // Admit implements chunk.Lanes.
 func (t *chunkTracker) Admit(token string, c *chunk.Chunk, at change.Position, emit func([]string) (change.Position, error)) (err error) {
-	tracked := &trackedChunk{
-		verdict: state.Verdict{Token: token, Backfill: c.Backfill},
-		table:   c.Table.TableName,
-		rows:    c.Rows,
-		bytes:   footprint(c),
-		waiting: map[*worker]int64{},
-	}
 	addressees := slices.DeleteFunc(slices.Clone(t.workers), func(w *worker) bool { return !slices.Contains(c.Sinks, w.name) })
+	tracked := &trackedChunk{
+		verdict:    state.Verdict{Token: token, Backfill: c.Backfill},
+		table:      c.Table.TableName,
+		rows:       c.Rows,
+		bytes:      footprint(c),
+		admittedAt: time.Now(),
+		addressees: addressees,
+		waiting:    map[*worker]int64{},
+	}
 	if objection := t.objection(c, addressees); objection != "" {
 		t.Reject(token, objection)
 		return nil
@@ -182,6 +188,7 @@ func (t *chunkTracker) conclude(tracked *trackedChunk) state.Verdict {
 		verdict.Missed = nil
 		return verdict
 	}
+	verdict.Feedback = tracked.feedback(t.traffic.isRecent())
 	t.metrics.Table(tracked.table).BackfillRows.Add(int64(tracked.rows))
 	return verdict
 }

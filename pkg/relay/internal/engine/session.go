@@ -193,7 +193,10 @@ func (s *session) plan(table *change.Table) feed.Plan {
 	isTaken := need != feed.NeedPosition
 	if isTaken || s.leader.Hold(table.TableName) {
 		count := s.pipeline.Metrics.ReceivedCounter(table.TableName)
-		return feed.Plan{Need: need, Count: func(event *change.Event) { count(event.Op, s.engine.noteRead(event.Position)) }}
+		return feed.Plan{Need: need, Count: func(event *change.Event) {
+			count(event.Op, s.engine.noteRead(event.Position))
+			s.chunks.traffic.note(event)
+		}}
 	}
 	excluded := &s.pipeline.Metrics.Table(table.TableName).Excluded
 	return feed.Plan{Need: need, Count: func(*change.Event) { excluded.Add(1) }}

@@ -97,6 +97,9 @@ func (r *run) attempt(ctx, attemptCtx context.Context, d *delivery) error {
 	default:
 		d.widen()
 	}
+	if taken > 0 {
+		r.lane.noteRoundTrip(time.Since(started))
+	}
 	r.acknowledge(ctx, d, taken)
 	if err == nil {
 		return nil

@@ -67,6 +67,9 @@ type Lane struct {
 	boundary     change.LSN
 	failure      error
 	failingSince time.Time
+	failedAt     time.Time
+	// quickest is the least time that the sink has taken to acknowledge a write, or 0.
+	quickest time.Duration
 	// recentErrors has the newest first. It is replaced and never changed, so that snapshots can share it.
 	recentErrors []health.SinkError
 }
@@ -163,6 +166,28 @@ func (l *Lane) FailingFor() time.Duration {
 	return time.Since(l.failingSince)
 }
 
+// HasFailedSince reports whether the sink has failed after a time. An event's rejection is not the sink's failure.
+func (l *Lane) HasFailedSince(since time.Time) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.failedAt.After(since)
+}
+
+// RoundTrip returns how long the sink takes for a write however small, or 0 if it has acknowledged none.
+func (l *Lane) RoundTrip() time.Duration {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.quickest
+}
+
+func (l *Lane) noteRoundTrip(took time.Duration) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.quickest == 0 || took < l.quickest {
+		l.quickest = took
+	}
+}
+
 // report records the sink's health, and logs only when it changes.
 func (l *Lane) report(failure error) {
 	if failure != nil {
@@ -171,6 +196,9 @@ func (l *Lane) report(failure error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.failure = failure
+	if failure != nil {
+		l.failedAt = time.Now()
+	}
 	wasFailing := !l.failingSince.IsZero()
 	switch {
 	case failure != nil && !wasFailing:

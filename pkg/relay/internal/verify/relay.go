@@ -55,7 +55,8 @@ func (v *Verifier) exchange(ctx context.Context, watch string, read func(*chunk.
 	if err := v.Sender.Send(ctx, parcel, c); err != nil {
 		return err
 	}
-	return v.Sender.Await(ctx, parcel)
+	_, err = v.Sender.Await(ctx, parcel)
+	return err
 }
 
 // send delivers the rows with these keys, in chunks of bounded size.

@@ -8,6 +8,7 @@ import (
 	"context"
 
 	"github.com/walrelay/walrelay/pkg/change"
+	"github.com/walrelay/walrelay/pkg/internal/state"
 	"github.com/walrelay/walrelay/pkg/relay/internal/catalog"
 	"github.com/walrelay/walrelay/pkg/relay/internal/chunk"
 	"github.com/walrelay/walrelay/pkg/relay/internal/route"
@@ -49,7 +50,7 @@ type Sender interface {
 	Open(ctx context.Context, table uint32, watch string) (chunk.Parcel, error)
 	KeepWatch(ctx context.Context, p chunk.Parcel) (stop func())
 	Send(ctx context.Context, p chunk.Parcel, c *chunk.Chunk) error
-	Await(ctx context.Context, p chunk.Parcel) error
+	Await(ctx context.Context, p chunk.Parcel) (state.Feedback, error)
 }
 
 // Verifier checks one table in one sink.

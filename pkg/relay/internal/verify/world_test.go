@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/walrelay/walrelay/pkg/change"
+	"github.com/walrelay/walrelay/pkg/internal/state"
 	"github.com/walrelay/walrelay/pkg/relay/internal/catalog"
 	"github.com/walrelay/walrelay/pkg/relay/internal/chunk"
 	"github.com/walrelay/walrelay/pkg/relay/internal/datatest"
@@ -179,11 +180,11 @@ func (w *world) Send(_ context.Context, _ chunk.Parcel, c *chunk.Chunk) error {
 	return nil
 }
 
-func (w *world) Await(context.Context, chunk.Parcel) error {
+func (w *world) Await(context.Context, chunk.Parcel) (state.Feedback, error) {
 	if len(w.refusals) == 0 {
-		return nil
+		return state.Feedback{}, nil
 	}
 	refusal := w.refusals[0]
 	w.refusals = w.refusals[1:]
-	return refusal
+	return state.Feedback{}, refusal
 }
