@@ -208,6 +208,9 @@ const (
 	Immediate = syscall.SIGQUIT
 )
 
+// Signal starts a shutdown, and does not wait for it.
+func (p *Postgres) Signal(mode syscall.Signal) { p.process.Signal(mode) }
+
 // Stop waits for the cluster to shut down.
 func (p *Postgres) Stop(mode syscall.Signal) {
 	p.t.Helper()

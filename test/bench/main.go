@@ -56,6 +56,7 @@ var scenarios = []struct {
 	{"decoderbufs", pluginCatchUp("decoderbufs")},
 	{"trigger-drain", triggerDrain},
 	{"trigger-writes", triggerWrites},
+	{"idle", idle},
 }
 
 func main() {
