@@ -3,7 +3,6 @@ package postgres
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -23,9 +22,6 @@ import (
 // AwaitedAsStandby is SQL for whether commits may wait on a relay's confirmations.
 const AwaitedAsStandby = `regexp_split_to_array(lower(current_setting('synchronous_standby_names')), '[\s,()"]+')
 	&& ARRAY['*', nullif(lower(current_setting('application_name')), '')]`
-
-// connectionLifetime is short because the server's smart shutdown waits for every session to end.
-const connectionLifetime = 10 * time.Second
 
 // ParseConfig reads a URL or keyword string for ordinary connections, whether
 // or not it asks for replication. Its errors never quote the string.
@@ -92,15 +88,6 @@ func withoutConnString(err error) error {
 // hasStrayPassword reports whether a slip in the punctuation has put the password into a name, which errors would quote.
 func hasStrayPassword(conn *pgx.ConnConfig) bool {
 	return strings.Contains(conn.Database, "@") || strings.Contains(conn.Database+conn.User, "password=")
-}
-
-// NewPool returns a pool that connects on first use. The hook may be nil.
-func NewPool(connString string, hook login.Hook) (*pgxpool.Pool, error) {
-	config, err := ParseHooked(connString, hook)
-	if err != nil {
-		return nil, err
-	}
-	return pgxpool.NewWithConfig(context.Background(), config)
 }
 
 // The SQLSTATE codes that the relay acts on.

@@ -49,7 +49,7 @@ func TestWatchdogLogsInThroughTheHook(t *testing.T) {
 	testserver.Must(t, err)
 	t.Cleanup(pool.Close)
 	var waits Waits
-	startQuery(t, pool, &waits, `SELECT pg_sleep(600)`)
+	startQuery(t, pool.Pool, &waits, `SELECT pg_sleep(600)`)
 	awaitReport(t, &waits, "busy (PgSleep)")
 }
 

@@ -49,3 +49,15 @@ func (s Snapshot) SurelySees(xid uint32) bool {
 func (s Snapshot) Sees(xid uint32) bool {
 	return int32(xid-s.firstUnassigned) < 0 && !slices.Contains(s.running, xid)
 }
+
+// AddsOnly reports whether the transactions that have ended since an earlier snapshot of a primary are all among the given ones.
+func (s Snapshot) AddsOnly(earlier Snapshot, xids []uint32) bool {
+	// An ended transaction is one before firstUnassigned that is not running, and none ever runs again.
+	ended := int(int32(s.firstUnassigned-earlier.firstUnassigned)) - len(s.running) + len(earlier.running)
+	for _, xid := range xids {
+		if s.Sees(xid) && !earlier.Sees(xid) {
+			ended--
+		}
+	}
+	return ended == 0
+}

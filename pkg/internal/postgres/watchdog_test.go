@@ -22,7 +22,7 @@ func openPool(t *testing.T, url string) *pgxpool.Pool {
 	pool, err := NewPool(url, nil)
 	testserver.Must(t, err)
 	t.Cleanup(pool.Close)
-	return pool
+	return pool.Pool
 }
 
 // startQuery runs sql in the background. Its waits go to waits, and its outcome to the channel.

@@ -199,7 +199,7 @@ func (t *Term) SaveCheckpoint(ctx context.Context, lsn change.LSN, cursors map[s
 		batch.Queue(`UPDATE walrelay.cursors SET passed = `+laterCursor+`, written = $4 WHERE pipeline = $1 AND sink = $2`,
 			t.store.pipeline, sink, cursor.Passed.String(), cursor.Written.String())
 	}
-	return explain("save the checkpoint", t.write(ctx, batch))
+	return explain("save the checkpoint", t.writeRoutine(ctx, batch))
 }
 
 // ForgetSink deletes a sink's cursor.

@@ -86,5 +86,5 @@ func (t *Term) Sweep(ctx context.Context) error {
 		DELETE FROM walrelay.backfills b
 		WHERE pipeline = $1 AND state = 'done' AND completed_at < now() - interval '10 minutes' AND `+isRefresh, t.store.pipeline)
 	t.store.queueSweepOfCopies(batch)
-	return explain("sweep the state store", t.write(ctx, batch))
+	return explain("sweep the state store", t.writeRoutine(ctx, batch))
 }

@@ -24,6 +24,8 @@ var ErrFenced = errors.New("another relay has taken over the pipeline")
 
 // Store is one pipeline's view of the state store.
 type Store struct {
+	connections *postgres.Pool
+	// pool is how the connections are used.
 	pool     postgres.Pinned
 	pipeline string
 }
@@ -34,11 +36,25 @@ func Open(connString, pipeline string, hook login.Hook) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Store{pool: postgres.Pinned{Pool: pool}, pipeline: pipeline}, nil
+	return &Store{connections: pool, pool: postgres.Pinned{Pool: pool.Pool}, pipeline: pipeline}, nil
 }
 
 // Close releases the connections.
 func (s *Store) Close() { s.pool.Close() }
+
+// KeepConnections is postgres.KeepOpen for the store's connections, and for any other pools that lead to its server.
+func (s *Store) KeepConnections(ctx context.Context, interval time.Duration, others ...*postgres.Pool) {
+	postgres.KeepOpen(ctx, interval, append(others, s.connections)...)
+}
+
+// Snapshot says which transactions have ended on the store's server.
+func (s *Store) Snapshot(ctx context.Context) (postgres.Snapshot, error) {
+	var text string
+	if err := s.pool.QueryRow(ctx, `SELECT pg_current_snapshot()::text`).Scan(&text); err != nil {
+		return postgres.Snapshot{}, explain("look for commits", err)
+	}
+	return postgres.ParseSnapshot(text)
+}
 
 // Role is the role with which the store logs in.
 func (s *Store) Role() string { return s.pool.Config().ConnConfig.User }
@@ -65,7 +81,10 @@ func (s *Store) exec(ctx context.Context, sql string, args ...any) error {
 // Term is one relay's right to write.
 type Term struct {
 	Number int64
-	store  *Store
+	// OnRoutine, if set, is given the transaction of each checkpoint and each sweep, before that commits.
+	OnRoutine func(xid uint32)
+
+	store *Store
 	// deadLetters bounds the size of the dead-letter queue.
 	deadLetters tally
 }
@@ -97,18 +116,37 @@ func (t *Term) write(ctx context.Context, batch *pgx.Batch) error {
 	return t.transact(ctx, func(tx pgx.Tx) error { return tx.SendBatch(ctx, batch).Close() })
 }
 
-// transact runs do if the term is still the newest, and otherwise returns ErrFenced.
-// The row lock makes a takeover wait for the commit, so the new relay reads what do wrote.
-func (t *Term) transact(ctx context.Context, do func(pgx.Tx) error) error {
+// writeRoutine is write for what the relay does even while it is idle, and need not read back.
+func (t *Term) writeRoutine(ctx context.Context, batch *pgx.Batch) error {
 	return t.store.write(ctx, func(tx pgx.Tx) error {
-		held, err := tx.Exec(ctx, `UPDATE walrelay.pipelines SET updated_at = now() WHERE name = $1 AND term = $2`,
-			t.store.pipeline, t.Number)
+		xid, err := t.hold(ctx, tx)
 		if err != nil {
 			return err
 		}
-		if held.RowsAffected() == 0 {
-			return ErrFenced
+		if t.OnRoutine != nil {
+			t.OnRoutine(xid)
+		}
+		return tx.SendBatch(ctx, batch).Close()
+	})
+}
+
+// transact runs do if the term is still the newest, and otherwise returns ErrFenced.
+func (t *Term) transact(ctx context.Context, do func(pgx.Tx) error) error {
+	return t.store.write(ctx, func(tx pgx.Tx) error {
+		if _, err := t.hold(ctx, tx); err != nil {
+			return err
 		}
 		return do(tx)
 	})
+}
+
+// hold returns the transaction's id, or ErrFenced if the term is not the newest.
+// The row lock makes a takeover wait for the commit, so the new relay reads what the transaction wrote.
+func (t *Term) hold(ctx context.Context, tx pgx.Tx) (xid uint32, err error) {
+	err = tx.QueryRow(ctx, `UPDATE walrelay.pipelines SET updated_at = now() WHERE name = $1 AND term = $2 RETURNING xmin`,
+		t.store.pipeline, t.Number).Scan(&xid)
+	if errors.Is(err, pgx.ErrNoRows) {
+		return 0, ErrFenced
+	}
+	return xid, err
 }

@@ -14,6 +14,8 @@ import (
 // Pools are the connections to a source, and to its primary if the source may be a standby.
 type Pools struct {
 	Source *pgxpool.Pool
+	// Keepable is Source, for postgres.KeepOpen.
+	Keepable *postgres.Pool
 	// primary may be nil.
 	primary *pgxpool.Pool
 }
@@ -25,14 +27,14 @@ func OpenPools(sourceURL, primaryURL string, hook login.Hook) (Pools, error) {
 		return Pools{}, fmt.Errorf("DatabaseURL: %w", err)
 	}
 	if primaryURL == "" {
-		return Pools{Source: source}, nil
+		return Pools{Source: source.Pool, Keepable: source}, nil
 	}
-	primary, err := openPrimary(primaryURL, hook, source)
+	primary, err := openPrimary(primaryURL, hook, source.Pool)
 	if err != nil {
 		source.Close()
 		return Pools{}, fmt.Errorf("PrimaryURL: %w", err)
 	}
-	return Pools{Source: source, primary: primary}, nil
+	return Pools{Source: source.Pool, Keepable: source, primary: primary}, nil
 }
 
 // openPrimary checks each connection as it is made, since a failover can change where the URL leads at any time.
