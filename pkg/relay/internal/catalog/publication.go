@@ -26,6 +26,8 @@ type Publication struct {
 	StoredColumns bool
 	// OnlyInsertsOfKeyless is set if a keyless table's updates and deletes are silently left out, rather than refused.
 	OnlyInsertsOfKeyless bool
+	// AwaitsCompanion is set if the publication has a companion that the slot is not yet able to read.
+	AwaitsCompanion bool
 	// Absence is set by a source that has its own way to capture a table. Without it, the way is to publish the table.
 	Absence *Absence
 	// refusesGenerated is set if the server refuses to update a table whose replica identity has a column that is not published.

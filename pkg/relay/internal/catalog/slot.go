@@ -47,26 +47,28 @@ func (s *Slot) InvalidationHint() string {
 	}
 }
 
+// slotColumns is SQL for the fields of the pg_replication_slots row s. It goes through jsonb, because the columns differ between versions.
+const slotColumns = `coalesce(plugin, 'physical replication'), coalesce(datoid, 0), coalesce(active_pid, 0), active_pid IS NOT NULL,
+	coalesce(confirmed_flush_lsn - '0/0', 0), coalesce(restart_lsn - '0/0', 0),
+	coalesce(to_jsonb(s) ->> 'invalidation_reason', CASE
+		WHEN to_jsonb(s) ->> 'conflicting' = 'true' THEN 'conflict with recovery'
+		WHEN wal_status = 'lost' THEN 'wal_removed' END, ''),
+	coalesce(to_jsonb(s) @> '{"failover": true}', false)`
+
+func (s *Slot) fields() []any {
+	return []any{&s.Plugin, &s.DatabaseID, &s.HolderPID, &s.Active, &s.Confirmed, &s.Restart, &s.Invalidated, &s.Failover}
+}
+
 // Slot returns the named slot, or nil.
 func (c *Catalog) Slot(ctx context.Context, name string) (*Slot, error) {
 	var s Slot
-	// The query goes through jsonb, because the columns differ between versions.
-	err := c.pool.QueryRow(ctx, `
-		SELECT coalesce(plugin, 'physical replication'), coalesce(datoid, 0), coalesce(active_pid, 0),
-			coalesce(confirmed_flush_lsn - '0/0', 0), coalesce(restart_lsn - '0/0', 0),
-			coalesce(to_jsonb(s) ->> 'invalidation_reason', CASE
-				WHEN to_jsonb(s) ->> 'conflicting' = 'true' THEN 'conflict with recovery'
-				WHEN wal_status = 'lost' THEN 'wal_removed' END, ''),
-			to_jsonb(s) @> '{"failover": true}'
-		FROM pg_replication_slots s WHERE slot_name = $1`, name,
-	).Scan(&s.Plugin, &s.DatabaseID, &s.HolderPID, &s.Confirmed, &s.Restart, &s.Invalidated, &s.Failover)
+	err := c.pool.QueryRow(ctx, `SELECT `+slotColumns+` FROM pg_replication_slots s WHERE slot_name = $1`, name).Scan(s.fields()...)
 	if errors.Is(err, pgx.ErrNoRows) {
 		return nil, nil
 	}
 	if err != nil {
 		return nil, fmt.Errorf("read slot %q: %w", name, err)
 	}
-	s.Active = s.HolderPID != 0
 	return &s, nil
 }
 

@@ -6,8 +6,6 @@ import (
 	"log/slog"
 	"sync/atomic"
 	"time"
-
-	"github.com/walrelay/walrelay/pkg/internal/pause"
 )
 
 // Every calls do at each interval until it fails or ctx is done.
@@ -22,18 +20,6 @@ func Every(ctx context.Context, interval time.Duration, do func() error) error {
 			if err := do(); err != nil {
 				return err
 			}
-		}
-	}
-}
-
-// Paced calls do every second, or less often where that would take over a twentieth of the time.
-func Paced(ctx context.Context, do func()) error {
-	for {
-		began := time.Now()
-		do()
-		rest := min(max(time.Second, 20*time.Since(began)), time.Minute)
-		if err := pause.For(ctx, rest); err != nil {
-			return err
 		}
 	}
 }

@@ -132,6 +132,7 @@ func (e *Engine) takeTerm(ctx context.Context, view source.View, leader source.L
 	if err != nil {
 		return nil, err
 	}
+	term.OnRoutine = func(xid uint32) { e.servers.store.Ignore(xid) }
 	if checkpoint.Gap != nil { // Another relay has recorded it since the checks.
 		return nil, &source.Gap{Record: *checkpoint.Gap}
 	}
@@ -158,6 +159,7 @@ func (e *Engine) takeTerm(ctx context.Context, view source.View, leader source.L
 		view:     view,
 		leader:   leader,
 		term:     term,
+		polls:    e.servers.monitor,
 		fence:    newFence(term),
 		history:  checkpoint.History,
 		afterGap: checkpoint.AfterGap,

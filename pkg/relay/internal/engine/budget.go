@@ -41,7 +41,7 @@ func (s *session) keepBudget(ctx context.Context, polled source.State) {
 	if s.pipeline.WALBudget == 0 {
 		return
 	}
-	s.noteOpenTransaction(ctx, polled)
+	s.noteOpenTransaction(polled)
 	for _, w := range s.engine.workers {
 		if s.isOverBudget(w, polled) {
 			w.overBudget.Store(true)
@@ -55,11 +55,9 @@ func (s *session) keepBudget(ctx context.Context, polled source.State) {
 	}
 }
 
-// noteOpenTransaction leaves things as they were if the source does not answer, which only makes the relay slower to blame a sink.
-func (s *session) noteOpenTransaction(ctx context.Context, polled source.State) {
-	snapshot, _, err := s.view.Catalog.Snapshot(ctx)
-	if err == nil && snapshot.OldestRunning() != s.budget.oldestOpen {
-		s.budget.oldestOpen = snapshot.OldestRunning()
+func (s *session) noteOpenTransaction(polled source.State) {
+	if oldest := polled.Sight.OldestRunning(); oldest != s.budget.oldestOpen {
+		s.budget.oldestOpen = oldest
 		s.budget.openSince = polled.End
 	}
 }

@@ -55,6 +55,7 @@ type Engine struct {
 	config   Config
 	log      *slog.Logger
 	workers  []*worker
+	servers  servers
 
 	// Only Run's goroutine uses these two. indexes is nil until the rules have been found to fit
 	// the tables, and previous is the last session that took a term.
@@ -83,7 +84,7 @@ type phase struct {
 
 // New returns an engine that has yet to Run.
 func New(p *pipeline.Pipeline, config Config) *Engine {
-	e := &Engine{pipeline: p, config: config, log: p.Log}
+	e := &Engine{pipeline: p, config: config, log: p.Log, servers: newServers(p)}
 	for _, destination := range p.Destinations {
 		e.workers = append(e.workers, newWorker(destination, p, config))
 	}
@@ -129,6 +130,9 @@ func (e *Engine) Run(ctx context.Context) error {
 		e.reportIdle(err)
 		if pause.For(ctx, wait) != nil {
 			return nil
+		}
+		if errors.Is(err, source.ErrStandby) && wait == e.config.SlotRetryInterval {
+			e.standBy(ctx)
 		}
 	}
 }

@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-
-	"github.com/walrelay/walrelay/pkg/relay/internal/chore"
 )
 
 // watchIdentities fails readiness while a table lacks old values that the rules need.
@@ -17,18 +15,19 @@ func (s *session) watchIdentities(ctx context.Context) error {
 	}
 	var checked string
 	// The other chores report the source's outages.
-	return chore.Paced(ctx, func() {
+	return s.polls.Paced(ctx, func() (again bool) {
 		stamp, err := s.view.Catalog.IdentityStamp(ctx)
 		// A table is checked only once the watcher has come across it, which may be a moment after the catalog has changed.
 		stamp += fmt.Sprint(" ", len(s.watcher.Names()))
 		if err != nil || stamp == checked {
-			return
+			return err != nil
 		}
 		problems, err := s.pipeline.CheckOldValues(ctx, s.view, s.watcher)
 		if err != nil {
-			return
+			return true
 		}
 		checked = stamp
 		s.identities.Record(s.log, "comparing rows with their old values", errors.Join(problems...))
+		return false
 	})
 }

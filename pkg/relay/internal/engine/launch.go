@@ -8,7 +8,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/walrelay/walrelay/pkg/internal/pause"
 	"github.com/walrelay/walrelay/pkg/internal/state"
 	"github.com/walrelay/walrelay/pkg/relay/internal/chore"
 )
@@ -42,13 +41,17 @@ func (e *Engine) startLauncher(ctx context.Context) (stop func()) {
 // which includes a dead job's once its leases have run out.
 func (e *Engine) launchJobs(ctx context.Context) {
 	l := launcher{jobs: e.config.Jobs, log: e.log}
-	for wait := launchPoll; pause.For(ctx, wait) == nil; {
+	// Leases and rests run out by themselves, so the polls stop only when there is no work at all.
+	mayHaveWork := true
+	poller := e.servers.monitor.NewPoller()
+	for wait := launchPoll; poller.Wait(ctx, wait, func() bool { return mayHaveWork }) == nil; {
 		s := e.phase.Load().session
 		if s == nil {
 			continue
 		}
 		wait = 4 * launchPoll
 		unfinished, unleased, err := e.pipeline.Store.Work(ctx)
+		mayHaveWork = unfinished || err != nil
 		switch {
 		case err != nil:
 		case !unfinished:

@@ -107,11 +107,13 @@ func (s *session) noteParked(entry state.DeadLetter, cause error) {
 
 // countDeadLetters reads the queue's size and retries from the store, since handlers in other processes change them.
 func (s *session) countDeadLetters(ctx context.Context) error {
-	return chore.Every(ctx, time.Second, func() error {
-		if counted, err := s.readDeadLetters(ctx); err == nil {
-			s.engine.deadLetters.Store(&counted)
+	return s.polls.Every(ctx, time.Second, func() (again bool) {
+		counted, err := s.readDeadLetters(ctx)
+		if err != nil {
+			return true
 		}
-		return nil
+		s.engine.deadLetters.Store(&counted)
+		return false
 	})
 }
 

@@ -11,11 +11,15 @@ import (
 	"github.com/walrelay/walrelay/pkg/internal/pause"
 	"github.com/walrelay/walrelay/pkg/internal/postgres"
 	"github.com/walrelay/walrelay/pkg/relay/health"
+	"github.com/walrelay/walrelay/pkg/relay/internal/activity"
 	"github.com/walrelay/walrelay/pkg/relay/internal/chore"
 	"github.com/walrelay/walrelay/pkg/relay/internal/source"
 )
 
-const pollInterval = time.Second
+const (
+	pollInterval = activity.Interval
+	pollTimeout  = 5 * time.Second
+)
 
 // pulse is what the polls know of the source.
 type pulse struct {
@@ -29,6 +33,7 @@ type pulse struct {
 // pollSource sees what the stream cannot show while a full queue keeps it from being read: that
 // it is dead, or that the server is shutting down and waiting for a confirmation that we may not give.
 func (s *session) pollSource(ctx context.Context) error {
+	defer s.engine.servers.source.Forget()
 	for {
 		interval := pollInterval
 		if s.isShortOfWAL() {
@@ -45,7 +50,7 @@ func (s *session) pollSource(ctx context.Context) error {
 
 // poll returns only the errors that end the session.
 func (s *session) poll(ctx context.Context) error {
-	attempt, cancel := context.WithTimeout(ctx, 5*time.Second)
+	attempt, cancel := context.WithTimeout(ctx, pollTimeout)
 	defer cancel()
 	s.refreshUnseen(attempt)
 	current, err := s.leader.Poll(attempt)
@@ -53,10 +58,13 @@ func (s *session) poll(ctx context.Context) error {
 		return err
 	}
 	s.pulse.outcome.Record(s.log, "querying the source", err)
-	if err == nil {
-		s.notePoll(current)
-		s.keepBudget(attempt, current)
+	if err != nil {
+		s.engine.servers.source.Forget()
+		return nil
 	}
+	s.notePoll(current)
+	s.keepBudget(attempt, current)
+	s.noteActivity(attempt, current)
 	return nil
 }
 

@@ -13,7 +13,6 @@ import (
 	"github.com/walrelay/walrelay/pkg/internal/pause"
 	"github.com/walrelay/walrelay/pkg/internal/postgres"
 	"github.com/walrelay/walrelay/pkg/internal/state"
-	"github.com/walrelay/walrelay/pkg/relay/internal/chore"
 	"github.com/walrelay/walrelay/pkg/relay/internal/replay"
 )
 
@@ -104,15 +103,17 @@ type dispatched struct {
 }
 
 func (d *replayDispatcher) run(ctx context.Context) {
-	_ = chore.Every(ctx, replayPoll, func() error {
+	_ = d.session.polls.Every(ctx, replayPoll, func() (again bool) {
 		// Runs are forgotten before the store is read, so that no replay starts again from older progress than its run saved.
 		d.forgetEnded()
 		attempt, cancel := context.WithTimeout(ctx, d.session.pipeline.AttemptTimeout)
 		defer cancel()
-		if active, err := d.session.pipeline.Store.ActiveReplays(attempt); err == nil { // keepCheckpoints reports the store's outages.
-			d.dispatch(ctx, active)
+		active, err := d.session.pipeline.Store.ActiveReplays(attempt)
+		if err != nil {
+			return true // keepCheckpoints reports the store's outages.
 		}
-		return nil
+		d.dispatch(ctx, active)
+		return len(active) > 0
 	})
 }
 

@@ -8,12 +8,25 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/walrelay/walrelay/pkg/internal/state"
+	"github.com/walrelay/walrelay/pkg/relay/internal/chore"
 	"github.com/walrelay/walrelay/pkg/relay/internal/deliver"
 	"github.com/walrelay/walrelay/pkg/sinks"
 )
 
-// resendPoll is the longest wait between two looks for due events, since a requeue from another process wakes nobody.
-const resendPoll = 2 * time.Second
+const (
+	// resendPoll is how often the relay looks for due events while another process may have requeued some, or a look has failed.
+	resendPoll = 2 * time.Second
+	// longestResendWait bounds the wait for an event's next attempt, which is timed by the store's clock.
+	longestResendWait = time.Minute
+)
+
+// watchForRequeues has a sink's events looked at again after commits, since a requeue from another process wakes nobody.
+func (s *session) watchForRequeues(ctx context.Context, w *worker) error {
+	return s.polls.Every(ctx, resendPoll, func() (again bool) {
+		chore.Wake(w.rescheduled)
+		return false
+	})
+}
 
 // resendWhenDue gives a Rescheduler its failed events again as they fall due. They
 // wait in the store, so they hold up no other event and outlast the relay.
@@ -46,7 +59,7 @@ func (s *session) resendPage(life lifetime, w *worker) (wait time.Duration, err 
 		return 0, err
 	}
 	if len(due) == 0 {
-		return s.pipeline.Store.NextRetry(life.streaming, w.name, resendPoll)
+		return s.pipeline.Store.NextRetry(life.streaming, w.name, longestResendWait)
 	}
 
 	var resends errgroup.Group

@@ -20,19 +20,17 @@ type announcer struct {
 
 func (s *session) announceSchemaChanges(ctx context.Context) error {
 	a := &announcer{session: s, behind: true}
-	return chore.Every(ctx, pollInterval/2, func() error {
-		a.announce(ctx)
-		return nil
-	})
+	return s.polls.Every(ctx, pollInterval/2, func() (again bool) { return !a.announce(ctx) })
 }
 
-func (a *announcer) announce(ctx context.Context) {
+// announce reports whether it has left no change unannounced.
+func (a *announcer) announce(ctx context.Context) (done bool) {
 	s := a.session
 	attempt, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
 	fresh, err := s.pipeline.Store.Unannounced(attempt, s.engine.loggedChange)
 	if err != nil {
-		return
+		return false
 	}
 	for _, notice := range fresh {
 		a.log(ctx, notice.Change)
@@ -40,13 +38,14 @@ func (a *announcer) announce(ctx context.Context) {
 		a.behind = true
 	}
 	if !a.behind {
-		return
+		return true
 	}
 	err = a.publishThrough(attempt, s.engine.loggedChange)
 	a.behind = err != nil
 	if ctx.Err() == nil {
 		a.outcome.Record(s.log, "publishing schema changes", err)
 	}
+	return !a.behind
 }
 
 func (a *announcer) log(ctx context.Context, c change.SchemaChange) {

@@ -9,6 +9,7 @@ import (
 	"github.com/walrelay/walrelay/pkg/change"
 	"github.com/walrelay/walrelay/pkg/internal/state"
 	"github.com/walrelay/walrelay/pkg/relay/health"
+	"github.com/walrelay/walrelay/pkg/relay/internal/activity"
 	"github.com/walrelay/walrelay/pkg/relay/internal/chore"
 	"github.com/walrelay/walrelay/pkg/relay/internal/chunk"
 	"github.com/walrelay/walrelay/pkg/relay/internal/feed"
@@ -29,6 +30,7 @@ type session struct {
 	leader source.Leader
 	term   *state.Term
 	fence  *fence
+	polls  *activity.Monitor
 
 	history  string
 	afterGap bool
@@ -42,6 +44,8 @@ type session struct {
 	hub     *feed.Hub
 	unseen  *chunk.Unseen
 	chunks  *chunkTracker
+	// awaitsCompanion is that of the publication at the last check of the tables. Only the goroutine that checks uses it.
+	awaitsCompanion bool
 
 	pulse  pulse
 	budget budget
@@ -114,6 +118,7 @@ func (s *session) startLanes(life lifetime, running *sync.WaitGroup) {
 		}
 		if w.destination.Sink.Rescheduler != nil {
 			running.Go(func() { life.stop(s.resendWhenDue(life, w)) })
+			running.Go(func() { life.stop(s.watchForRequeues(life.streaming, w)) })
 		}
 	}
 }
@@ -125,6 +130,7 @@ func (s *session) chores() []func(context.Context) error {
 		s.keepCheckpoints,
 		s.followOrders,
 		s.pollSource,
+		s.pollStore,
 		s.watchTables,
 		s.watchIdentities,
 		s.saveVerdicts,
@@ -132,7 +138,7 @@ func (s *session) chores() []func(context.Context) error {
 		s.tendReplays,
 		s.countDeadLetters,
 		s.announceSchemaChanges,
-		func(ctx context.Context) error { return s.leader.Maintain(ctx, s.knowledge()) },
+		func(ctx context.Context) error { return s.leader.Maintain(ctx, s.knowledge(), s.polls) },
 	}
 }
 

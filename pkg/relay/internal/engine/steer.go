@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"reflect"
+	"slices"
 	"time"
 
 	"github.com/walrelay/walrelay/pkg/change"
@@ -17,15 +18,26 @@ const orderInterval = time.Second
 // followOrders does what commands have stored for the relay, and stores what those need to know.
 // It ends the session once the pipeline has been paused for an upgrade.
 func (s *session) followOrders(ctx context.Context) error {
-	return chore.Every(ctx, orderInterval, func() error {
+	var err error
+	isPending := func() bool { return err != nil || s.hasAnswers() }
+	poller := s.polls.NewPoller()
+	for poller.Wait(ctx, orderInterval, isPending) == nil {
 		attempt, cancel := context.WithTimeout(ctx, s.pipeline.AttemptTimeout)
-		defer cancel()
-		err := s.obey(attempt)
+		err = s.obey(attempt)
+		cancel()
+		// keepCheckpoints reports the store's outages.
 		if errors.Is(err, source.ErrPaused) || errors.Is(err, state.ErrFenced) {
 			return err
 		}
-		return nil // keepCheckpoints reports the store's outages.
-	})
+	}
+	return ctx.Err()
+}
+
+// hasAnswers asks no server.
+func (s *session) hasAnswers() bool {
+	s.steering.Lock()
+	defer s.steering.Unlock()
+	return slices.ContainsFunc(s.engine.workers, (*worker).hasAnswer)
 }
 
 func (s *session) obey(ctx context.Context) error {
@@ -40,24 +52,23 @@ func (s *session) obey(ctx context.Context) error {
 		return source.ErrPaused
 	}
 	for _, w := range s.engine.workers {
-		stored := orders.Steering[w.name]
-		w.steer(stored)
-		if err := s.answer(ctx, w, stored); err != nil {
+		w.steer(orders.Steering[w.name])
+		if !w.hasAnswer() {
+			continue
+		}
+		if _, err := s.term.Steer(ctx, w.name, w.report); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// answer stores what has become of a sink, unless the store has that already.
-func (s *session) answer(ctx context.Context, w *worker, stored state.Steering) error {
+// hasAnswer reports whether something has become of the sink that the store lacked when it was last read.
+func (w *worker) hasAnswer() bool {
+	stored := *w.steering.Load()
 	answered := stored
 	w.report(&answered)
-	if reflect.DeepEqual(answered, stored) {
-		return nil
-	}
-	_, err := s.term.Steer(ctx, w.name, w.report)
-	return err
+	return !reflect.DeepEqual(answered, stored)
 }
 
 // steer adopts what the store has.

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"time"
 
-	"github.com/walrelay/walrelay/pkg/internal/pause"
 	"github.com/walrelay/walrelay/pkg/internal/state"
 	"github.com/walrelay/walrelay/pkg/relay/health"
 	"github.com/walrelay/walrelay/pkg/relay/internal/pipeline"
@@ -14,13 +13,14 @@ import (
 
 var errNewPublication = errors.New("restarting the stream, to read a publication that has been added")
 
-// watchTables checks the publications and tables every second, or less often
+// watchTables checks the publications and tables every second while there is a reason to, or less often
 // where the catalog is so large that doing so would take over 5% of the time.
 func (s *session) watchTables(ctx context.Context) error {
 	wait := pollInterval
 	var lastTook time.Duration
+	poller := s.polls.NewPoller()
 	for {
-		if err := pause.For(ctx, wait); err != nil {
+		if err := poller.Wait(ctx, wait, s.isCheckPending); err != nil {
 			return err
 		}
 		began := time.Now()
@@ -37,6 +37,11 @@ func (s *session) watchTables(ctx context.Context) error {
 	}
 }
 
+// isCheckPending reports whether another check of the tables may achieve something though nothing has been committed.
+func (s *session) isCheckPending() bool {
+	return s.checking.Failure() != nil || s.awaitsCompanion || s.watcher.Pending() || s.resync.Pending()
+}
+
 func (s *session) checkTables(ctx context.Context) error {
 	publications, err := s.pipeline.Source.Publications(ctx, s.view)
 	if err != nil {
@@ -49,6 +54,7 @@ func (s *session) checkTables(ctx context.Context) error {
 	if len(present) > len(streamed) {
 		return errNewPublication
 	}
+	s.awaitsCompanion = publications[0].AwaitsCompanion
 	if err := s.watcher.Check(ctx, publications); err != nil {
 		return err
 	}

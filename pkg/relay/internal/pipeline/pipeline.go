@@ -12,6 +12,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/walrelay/walrelay/pkg/internal/postgres"
 	"github.com/walrelay/walrelay/pkg/internal/state"
 	"github.com/walrelay/walrelay/pkg/login"
 	"github.com/walrelay/walrelay/pkg/relay/internal/catalog"
@@ -137,6 +138,18 @@ func New(config Config) (_ *Pipeline, err error) {
 func (p *Pipeline) Close() {
 	p.pools.Close()
 	p.Store.Close()
+}
+
+// HasStoreInSource reports whether the state store is known to be in the source's database.
+func (p *Pipeline) HasStoreInSource() bool { return p.storeInSource }
+
+// KeepSourceConnections is postgres.KeepOpen for the connections to the source, which include those of a state store there.
+func (p *Pipeline) KeepSourceConnections(ctx context.Context, interval time.Duration) {
+	if p.storeInSource {
+		p.Store.KeepConnections(ctx, interval, p.pools.Keepable)
+		return
+	}
+	postgres.KeepOpen(ctx, interval, p.pools.Keepable)
 }
 
 // Role is the role with which the pipeline logs in to the source.

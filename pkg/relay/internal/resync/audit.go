@@ -51,6 +51,12 @@ func (f *findings) add(found finding) {
 	f.fresh = append(f.fresh, found)
 }
 
+func (f *findings) hasFresh() bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return len(f.fresh) > 0
+}
+
 func (f *findings) take() []finding {
 	f.mu.Lock()
 	defer f.mu.Unlock()

@@ -106,7 +106,7 @@ func (p *pass) compare(ctx context.Context, c state.Copy, s *spec) (err error) {
 		return err
 	}
 	if outdated == "" && (!known || !joinsKnown) {
-		p.undecided = true
+		p.memory.undecided = true
 		return nil
 	}
 

@@ -26,8 +26,6 @@ type pass struct {
 	// found has the copies that have gone wrong in this pass, and noticed the tables of which it has given notice.
 	found   map[state.CopyID]bool
 	noticed map[uint32]bool
-	// undecided is set if some table's rewrite cannot be judged yet.
-	undecided bool
 }
 
 // complaint is a defect that is reported from outside.
@@ -42,6 +40,7 @@ func (p *pass) run(ctx context.Context) error {
 	p.gaps = gapsByTable(p.ledger.Gaps)
 	p.found = map[state.CopyID]bool{}
 	p.noticed = map[uint32]bool{}
+	p.memory.undecided = false
 	p.closeMended()
 	p.noteDepartures()
 	for _, s := range p.specs {
@@ -49,7 +48,7 @@ func (p *pass) run(ctx context.Context) error {
 			return err
 		}
 	}
-	if !p.undecided {
+	if !p.memory.undecided {
 		p.loop.rewrites.forgetWaits()
 	}
 	for id, found := range p.reported {

@@ -67,18 +67,22 @@ func newRebuilders(l *Loop) map[string]*rebuilder {
 // needsAttention is false for a rebuild that has ended and left nothing behind.
 func needsAttention(r state.Rebuild) bool { return r.Active() || r.Shadow != "" || r.MisfitID != "" }
 
-func (l *Loop) wakeRebuilders(ledger state.Ledger) {
+// wakeRebuilders reports whether any of them has work.
+func (l *Loop) wakeRebuilders(ledger state.Ledger) (woken bool) {
 	for _, r := range ledger.Rebuilds {
 		if b := l.rebuilders[r.Sink]; b != nil && needsAttention(r) {
 			chore.Wake(b.news)
+			woken = true
 		}
 	}
 	for _, b := range l.rebuilders {
 		if len(b.unchecked(ledger.Copies)) > 0 {
 			b.hasUnchecked.Store(true)
 			chore.Wake(b.news)
+			woken = true
 		}
 	}
+	return woken
 }
 
 // ResumeRebuilds tells a sink of its rebuilds. A lane calls it before it prepares the sink, so that no write

@@ -9,6 +9,7 @@ package resync
 import (
 	"context"
 	"log/slog"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -48,6 +49,10 @@ type Loop struct {
 	// specs is the result of the last survey, and report that of the last pass.
 	specs  atomic.Pointer[map[state.CopyID]*spec]
 	report atomic.Pointer[Report]
+	// atRest is set if the last pass left nothing that time or a sink could move on.
+	atRest atomic.Bool
+	// repacking is set if the last Check found a working copy of pg_repack's.
+	repacking atomic.Bool
 
 	// turn is held for a pass. It is a channel so that the wait for it can end with a context.
 	turn chan struct{}
@@ -67,6 +72,8 @@ type memory struct {
 	refreshedAt map[state.CopyID]time.Time
 	// doneAfter is the time, by the store's clock, before which every finished backfill has been seen.
 	doneAfter time.Time
+	// undecided is set if the last pass could not yet judge some table's rewrite.
+	undecided bool
 }
 
 // New returns a loop that has yet to Check.
@@ -88,6 +95,9 @@ func New(p *pipeline.Pipeline, session Session) *Loop {
 
 // Report returns the state of every copy, as of the last pass.
 func (l *Loop) Report() Report { return *l.report.Load() }
+
+// Pending reports whether another Check may find something to do even if nothing has been committed since the last.
+func (l *Loop) Pending() bool { return !l.atRest.Load() || l.repacking.Load() || l.audits.hasFresh() }
 
 // Observe must be shown each event of the shared stream.
 func (l *Loop) Observe(event *change.Event) {
@@ -118,6 +128,7 @@ func (l *Loop) noteRepacks(ctx context.Context, known map[uint32]state.KnownTabl
 	for _, table := range known {
 		hasCopy = hasCopy || !table.Dropped && route.IsWorkingCopy(table.TableName)
 	}
+	l.repacking.Store(hasCopy)
 	if !hasCopy {
 		return nil
 	}
@@ -144,14 +155,22 @@ func (l *Loop) reconcileWith(ctx context.Context, reported map[state.CopyID]comp
 
 	ledger, err := l.amend(ctx, reported)
 	if err != nil {
+		l.atRest.Store(false)
 		l.memory = nil // The pass may have changed it, and the store may not have followed.
 		return err
 	}
-	l.wakeRebuilders(ledger)
+	rebuilding := l.wakeRebuilders(ledger)
+	l.atRest.Store(!rebuilding && !l.memory.undecided && !hasOpenWork(ledger))
 	report := Judge(ledger)
 	l.logChanges(l.Report(), report)
 	l.report.Store(&report)
 	return nil
+}
+
+// hasOpenWork reports whether there is a defect or a backfill whose retry, rest or stall may come due.
+func hasOpenWork(ledger state.Ledger) bool {
+	isOpen := func(a state.Attempt) bool { return a.Active() || a.State == state.Failed }
+	return len(ledger.Defects) > 0 || slices.ContainsFunc(ledger.Backfills, isOpen)
 }
 
 func (l *Loop) amend(ctx context.Context, reported map[state.CopyID]complaint) (state.Ledger, error) {
@@ -213,5 +232,7 @@ func (l *Loop) readLedger(ctx context.Context) (ledger state.Ledger, err error) 
 func (l *Loop) reconcileSoon(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
-	_ = l.reconcile(ctx)
+	if err := l.reconcile(ctx); err != nil {
+		l.atRest.Store(false) // It may not even have had its turn.
+	}
 }

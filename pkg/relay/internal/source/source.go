@@ -11,6 +11,7 @@ import (
 
 	"github.com/walrelay/walrelay/pkg/change"
 	"github.com/walrelay/walrelay/pkg/internal/state"
+	"github.com/walrelay/walrelay/pkg/relay/internal/activity"
 	"github.com/walrelay/walrelay/pkg/relay/internal/catalog"
 )
 
@@ -78,7 +79,7 @@ type Leader interface {
 
 	// Maintain does the source's upkeep until ctx is done.
 	// Failure returns what that has found wrong, or what the stream has long been waiting for, or nil.
-	Maintain(ctx context.Context, known Knowledge) error
+	Maintain(ctx context.Context, known Knowledge, polls *activity.Monitor) error
 	Failure() error
 
 	// Hold is told of a table whose events no sink takes, and reports whether a later relay will need them.
@@ -102,6 +103,11 @@ type State struct {
 	Restart change.LSN
 	// Invalidated is why the server gave the source up, if it did.
 	Invalidated string
+
+	// Sight says which transactions had ended. Routine lists those by which the source has kept
+	// its hold since the last poll, and which changed nothing else. Only a Leader's Poll need set them.
+	Sight   catalog.Sight
+	Routine []uint32
 }
 
 // View is the database at one look: its settings, and a catalog to ask it more.

@@ -36,6 +36,8 @@ type Publisher struct {
 
 	// warned holds the warnings of the last pass, and warning those of this one.
 	warned, warning map[string]bool
+	// unfinished is set if some part of the last pass failed.
+	unfinished bool
 	// problems holds the omissions of the last pass.
 	problems atomic.Pointer[[]error]
 }
@@ -82,6 +84,7 @@ func (p *Publisher) manages(publications catalog.Publications) bool {
 func (p *Publisher) Reconcile(ctx context.Context, publications catalog.Publications, tables []catalog.TableInfo) {
 	p.warned = p.warning
 	p.warning = map[string]bool{}
+	p.unfinished = false
 	main := publications[0]
 	ours := p.manages(publications)
 	isWanted := source.Wanted(p.Demand)
@@ -119,6 +122,7 @@ func (p *Publisher) Problems() []error {
 func (p *Publisher) refreshProblems(ctx context.Context, capture Capture) {
 	omissions, err := ListingOf(p.Demand, p.Slot).Omissions(ctx, p.Catalog, capture)
 	if err != nil {
+		p.unfinished = true
 		return // The last answer stands. The watcher reports a catalog that cannot be read.
 	}
 	problems := FindChildConflicts(capture.Tables, p.Routers)
@@ -178,6 +182,7 @@ func (p *Publisher) place(ctx context.Context, t catalog.TableInfo, main, compan
 		return false
 	}
 	if err := p.Catalog.Move(ctx, t, from, to); err != nil {
+		p.unfinished = true
 		if ctx.Err() == nil {
 			p.warn(t, "the publication could not be updated for this table; retrying", "error", err)
 		}

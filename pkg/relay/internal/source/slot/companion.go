@@ -22,5 +22,6 @@ func (s *Source) withoutYoungCompanion(ctx context.Context, view source.View, al
 	if err != nil || streamed != nil && streamed.Publications[companion.Name] == companion.ID {
 		return all, err
 	}
+	all[0].AwaitsCompanion = true
 	return all[:1], nil
 }

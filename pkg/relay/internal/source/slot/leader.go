@@ -10,6 +10,7 @@ import (
 	"github.com/walrelay/walrelay/pkg/change"
 	"github.com/walrelay/walrelay/pkg/internal/postgres"
 	"github.com/walrelay/walrelay/pkg/internal/state"
+	"github.com/walrelay/walrelay/pkg/relay/internal/activity"
 	"github.com/walrelay/walrelay/pkg/relay/internal/source"
 	"github.com/walrelay/walrelay/pkg/relay/internal/source/slot/replication"
 )
@@ -130,7 +131,7 @@ func (l *leader) Follow(ctx context.Context, from change.LSN, log *slog.Logger) 
 }
 
 // Maintain only watches a standby's replay. The server looks after the slot.
-func (l *leader) Maintain(ctx context.Context, _ source.Knowledge) error {
+func (l *leader) Maintain(ctx context.Context, _ source.Knowledge, _ *activity.Monitor) error {
 	if l.standby != nil {
 		return l.standby.watch(ctx)
 	}

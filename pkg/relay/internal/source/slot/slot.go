@@ -84,40 +84,23 @@ func (s *Source) State(ctx context.Context) (source.State, error) {
 
 // read also returns the server process that holds the slot, or 0.
 func (s *Source) read(ctx context.Context) (current source.State, holder uint32, err error) {
-	server := s.NewCatalog()
-	slot, err := server.Slot(ctx, s.config.Name)
-	if err != nil {
-		return current, 0, err
+	name := s.config.Name
+	prefixes := []string{replication.CopyPrefix(name), replayPrefix(name)}
+	pulse, err := s.NewCatalog().Pulse(ctx, catalog.SlotNames{Main: name, Trailer: s.trailer(), CopyPrefixes: prefixes})
+	slot := pulse.Slot
+	if err != nil || slot == nil {
+		return source.State{End: pulse.End}, 0, err
 	}
-	if slot != nil {
-		oldest, err := s.oldestKept(ctx)
-		if err != nil {
-			return current, 0, err
-		}
-		holder = slot.HolderPID
-		current = source.State{
-			Exists:      true,
-			InUse:       slot.Active,
-			Confirmed:   slot.Confirmed,
-			Oldest:      oldest,
-			Invalidated: slot.Invalidated,
-			Restart:     slot.Restart,
-		}
-	}
-	current.End, err = server.WALEnd(ctx)
-	return current, holder, err
-}
-
-// oldestKept returns the earliest WAL that the slot, its trailing slot or any temporary copy of either holds.
-func (s *Source) oldestKept(ctx context.Context) (oldest change.LSN, err error) {
-	err = s.config.Pools.Source.QueryRow(ctx, `
-		SELECT coalesce(min(restart_lsn) - '0/0', 0) FROM pg_replication_slots
-		WHERE slot_name IN ($1, $2) OR temporary AND slot_name IN ($3 || active_pid, $4 || active_pid)`,
-		s.config.Name, s.trailer(), replication.CopyPrefix(s.config.Name), replayPrefix(s.config.Name)).Scan(&oldest)
-	if err != nil {
-		return 0, fmt.Errorf("read the WAL that slot %q keeps: %w", s.config.Name, err)
-	}
-	return oldest, nil
+	return source.State{
+		Exists:      true,
+		InUse:       slot.Active,
+		Confirmed:   slot.Confirmed,
+		End:         pulse.End,
+		Oldest:      pulse.Oldest,
+		Restart:     slot.Restart,
+		Invalidated: slot.Invalidated,
+		Sight:       pulse.Sight,
+	}, slot.HolderPID, nil
 }
 
 // BytesBetween implements source.Source.

@@ -7,6 +7,8 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/walrelay/walrelay/pkg/change"
+	"github.com/walrelay/walrelay/pkg/internal/postgres"
+	"github.com/walrelay/walrelay/pkg/relay/internal/source"
 )
 
 // Listeners names the listeners that have unconfirmed events in the log.
@@ -16,13 +18,31 @@ func (c *Capture) Listeners(ctx context.Context) (names []string, err error) {
 	return names, explain("read the log", err)
 }
 
-// due returns the log's end, or a position just past it if committed rows are in no batch yet. Only the reader
-// cuts batches, so the end alone would stand still with it.
-func (c *Capture) due(ctx context.Context) (position change.LSN, err error) {
+// pulse is what the leader asks every second. Its Exists is false if the log is no longer one that this relay can read.
+// Its Due is just past the log's end if committed rows are in no batch yet. Only the reader cuts batches, so the end alone
+// would stand still with it.
+func (c *Capture) pulse(ctx context.Context) (current source.State, err error) {
 	const lastSnapshot = `(SELECT snapshot FROM {schema}.walrelay_batches ORDER BY number DESC LIMIT 1)`
-	sql := `SELECT ` + end + ` + (EXISTS (SELECT FROM ` + loggedBetween(lastSnapshot, "pg_current_snapshot()") + ` OFFSET 0))::int`
-	err = c.query(ctx, sql, nil, func(row pgx.Rows) error { return row.Scan(&position) })
-	return position, explain("read the log", err)
+	sql := `
+		SELECT coalesce(lease_until > now(), false), confirmed, ` + end + `, pg_current_snapshot()::text,
+			EXISTS (SELECT FROM ` + loggedBetween(lastSnapshot, "pg_current_snapshot()") + ` OFFSET 0)
+		FROM {schema}.walrelay_capture WHERE pipeline = $1 AND version <= $2`
+	err = c.query(ctx, sql, []any{c.pipeline, Version}, func(row pgx.Rows) (err error) {
+		var snapshot string
+		var hasUncutRows bool
+		if err := row.Scan(&current.InUse, &current.Confirmed, &current.End, &snapshot, &hasUncutRows); err != nil {
+			return err
+		}
+		current.Exists = true
+		current.Oldest = current.Confirmed
+		current.Due = current.End
+		if hasUncutRows {
+			current.Due++
+		}
+		current.Sight.Snapshot, err = postgres.ParseSnapshot(snapshot)
+		return err
+	})
+	return current, explain("read the log", err)
 }
 
 // Backlog describes a listener's events in the log, from the batch that its cursor is in.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -13,6 +14,7 @@ import (
 	"github.com/walrelay/walrelay/pkg/change"
 	"github.com/walrelay/walrelay/pkg/internal/postgres"
 	"github.com/walrelay/walrelay/pkg/internal/state"
+	"github.com/walrelay/walrelay/pkg/relay/internal/activity"
 	"github.com/walrelay/walrelay/pkg/relay/internal/chore"
 	"github.com/walrelay/walrelay/pkg/relay/internal/source"
 )
@@ -43,15 +45,17 @@ func (l *leader) StatusInterval() time.Duration { return min(l.source.options.St
 
 // Poll leaves it to Confirm to notice that another relay has taken the lease.
 func (l *leader) Poll(ctx context.Context) (source.State, error) {
-	current, err := l.source.State(ctx)
-	if err != nil {
-		return current, err
+	current, err := l.log.pulse(ctx)
+	current.Routine = l.takeRenewals()
+	if err == nil && current.Exists {
+		return current, nil
 	}
-	if !current.Exists {
+	// A closer look tells a log that has gone from one that cannot be read.
+	log, stateErr := l.log.State(ctx)
+	if stateErr == nil && log.Version == 0 {
 		return current, source.ErrLost
 	}
-	current.Due, err = l.log.due(ctx)
-	return current, err
+	return current, cmp.Or(stateErr, err, source.ErrLost)
 }
 
 func (l *leader) Follow(_ context.Context, from change.LSN, log *slog.Logger) (source.Stream, error) {
@@ -76,13 +80,13 @@ func (l *leader) Holding() bool { return l.holding.Load() }
 func (l *leader) Failure() error { return cmp.Or(l.waits.Failure(), l.listeners.Failure()) }
 
 // Maintain's chores go on through the database's outages, which the relay notices and reports by itself.
-func (l *leader) Maintain(ctx context.Context, known source.Knowledge) error {
+func (l *leader) Maintain(ctx context.Context, known source.Knowledge, polls *activity.Monitor) error {
 	var chores errgroup.Group
 	chores.Go(func() error { return l.tendPartitions(ctx) })
 	chores.Go(func() error { return l.captureNewTables(ctx, known) })
 	if len(l.source.options.Listeners) > 0 {
-		chores.Go(func() error { return l.measureQueues(ctx) })
-		chores.Go(func() error { return l.checkListeners(ctx) })
+		chores.Go(func() error { return l.measureQueues(ctx, polls) })
+		chores.Go(func() error { return l.checkListeners(ctx, polls) })
 	}
 	return chores.Wait()
 }
@@ -160,22 +164,27 @@ func (l *leader) createMissingTriggers(ctx context.Context) error {
 }
 
 // checkListeners fails readiness while a listener's trigger or table is not as it was applied.
-func (l *leader) checkListeners(ctx context.Context) error {
+func (l *leader) checkListeners(ctx context.Context, polls *activity.Monitor) error {
 	listeners := l.source.wanted().Listeners
-	return chore.Paced(ctx, func() {
+	return polls.Paced(ctx, func() (again bool) {
 		err := l.log.CheckListeners(ctx, listeners)
 		if _, refused := errors.AsType[*source.Refusal](err); refused || err == nil {
 			l.listeners.Record(l.source.options.Log, "capturing for the listeners", err)
 		}
+		return err != nil
 	})
 }
 
-func (l *leader) measureQueues(ctx context.Context) error {
+func (l *leader) measureQueues(ctx context.Context, polls *activity.Monitor) error {
 	measured := &l.source.series.queues.latest
 	defer measured.Store(nil)
-	return chore.Paced(ctx, func() {
-		if queues, err := l.source.ListenerQueues(ctx); err == nil {
-			measured.Store(&queues)
+	return polls.Paced(ctx, func() (again bool) {
+		queues, err := l.source.ListenerQueues(ctx)
+		if err != nil {
+			return true
 		}
+		measured.Store(&queues)
+		// A waiting event ages by itself, and leaves its queue by a checkpoint.
+		return slices.ContainsFunc(queues, func(q ListenerQueue) bool { return q.Pending > 0 })
 	})
 }

@@ -37,6 +37,10 @@ type stream struct {
 	open    context.Context
 	end     context.CancelFunc
 	release sync.Once
+
+	mu sync.Mutex // guards renewals
+	// renewals has the transactions that have renewed the lease since the last poll.
+	renewals []uint32
 }
 
 // follow returns a stream of the batches that the leader cuts.
@@ -95,12 +99,34 @@ func (s *stream) Confirm(lsn change.LSN) error {
 			DELETE FROM {schema}.walrelay_batches WHERE $3 > 0::int8 AND number < (
 				SELECT max(number) FROM {schema}.walrelay_batches WHERE number < least($4::int8, `+confirmed+`) >> 16))
 		UPDATE {schema}.walrelay_capture SET lease_until = now() + $2, confirmed = greatest(confirmed, $3)
-		WHERE holder = $1 RETURNING true`,
-		[]any{s.log.holder, Lease, int64(lsn), keepFrom}, func(row pgx.Rows) error { return row.Scan(&held) })
+		WHERE holder = $1 RETURNING xmin`,
+		[]any{s.log.holder, Lease, int64(lsn), keepFrom}, func(row pgx.Rows) error {
+			held = true
+			return s.noteRenewal(row)
+		})
 	if err == nil && !held {
 		return errLeaseLost
 	}
 	return explain("renew the log's lease", err)
+}
+
+func (s *stream) noteRenewal(row pgx.Rows) error {
+	var xid uint32
+	if err := row.Scan(&xid); err != nil {
+		return err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.renewals = append(s.renewals, xid)
+	return nil
+}
+
+func (s *stream) takeRenewals() []uint32 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	taken := s.renewals
+	s.renewals = nil
+	return taken
 }
 
 // Leave implements source.Stream.
