@@ -38,14 +38,11 @@ func (f backfiller) startJob(b *bench) *testserver.Process {
 	return testserver.Start(b, b.programs.Command(b, f.env, "backfill-job", "--table", "orders"))
 }
 
-// run backfills the table, and stops the relay.
-func (f backfiller) run(b *bench, figures *figures, rows int) {
-	clock := b.startClock()
-	peak := awaitSuccess(b, f.startJob(b))
-	figures.recordRate(backfillRate, clock.stop(rows))
-	figures.record("job's peak memory, MiB", peak)
-	figures.record(peakMiB, stopAndWeigh(b, f.relay))
-	requireAdded(b, f.redis, rows)
+// startAtFullSpeed starts a job, and waits until it is past its start. It returns how many rows are left.
+func (f backfiller) startAtFullSpeed(b *bench, rows int) (job *testserver.Process, left int) {
+	job = f.startJob(b)
+	f.relay.AwaitMetric(backfilledRows, float64(rows)/20)
+	return job, rows - int(f.relay.Metric(backfilledRows))
 }
 
 // newOldTable returns a database whose table is like one that has been there for a while.
@@ -60,7 +57,12 @@ func backfill(b *bench) {
 	l := newOldTable(b)
 	b.measure(func(b *bench, figures *figures) {
 		f := newBackfiller(b, l)
-		f.run(b, figures, l.rows)
+		clock := b.startClock()
+		peak := awaitSuccess(b, f.startJob(b))
+		figures.recordRate(backfillRate, clock.stop(l.rows))
+		figures.record("job's peak memory, MiB", peak)
+		figures.record(peakMiB, stopAndWeigh(b, f.relay))
+		requireAdded(b, f.redis, l.rows)
 		figures.recordRate(limitRate, redisLimit(b, f.redis, l.rows))
 	}).ratio("backfill / Redis's own limit", backfillRate, limitRate)
 }
@@ -71,12 +73,15 @@ func backfillLive(b *bench) {
 	l := newOldTable(b)
 	b.measure(func(b *bench, figures *figures) {
 		l.pg.Exec(`TRUNCATE live`)
-		newBackfiller(b, l).run(b, figures, l.rows)
+		b.within(func(b *bench) {
+			job, left := newBackfiller(b, l).startAtFullSpeed(b, l.rows)
+			clock := b.startClock()
+			awaitSuccess(b, job)
+			figures.recordRate(backfillRate, clock.stop(left))
+		})
 
 		f := newBackfiller(b, l)
-		job := f.startJob(b)
-		f.relay.AwaitMetric(backfilledRows, float64(l.rows)/20)
-		left := l.rows - int(f.relay.Metric(backfilledRows))
+		job, left := f.startAtFullSpeed(b, l.rows)
 		clock := b.startClock()
 		measureLatency(b, figures, l.pg, f.redis, func(int) bool { return !job.Exited() })
 		figures.recordRate(liveRate, clock.stop(left))

@@ -40,6 +40,7 @@ type rangeCopy struct {
 
 type sentChunk struct {
 	parcel chunk.Parcel
+	sinks  []string
 	// asked is the most rows that it could have had.
 	asked, rows int
 	// last is the key of the chunk's last row. It is nil if the range ended before the chunk was full.
@@ -54,12 +55,24 @@ type sentChunk struct {
 
 func (c sentChunk) endsRange() bool { return c.last == nil }
 
-// copy delivers a range. Progress is saved in order, so a rejection goes back
-// to the last chunk that was delivered.
+// copy delivers a range, or as much of it as it can.
 func (w *worker) copy(ctx context.Context, lease *state.Lease, reading *catalog.Reading) error {
 	w.sizeFor(&lease.Backfill)
 	r := &rangeCopy{worker: w, lease: lease, reading: reading, delivered: lease.After, read: lease.After}
 	defer r.forgetSent()
+	err := r.run(ctx)
+	if err == nil {
+		return nil
+	}
+	last, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
+	defer cancel()
+	_ = r.save(last) // If this fails too, a few delivered rows are sent again.
+	return err
+}
+
+// run notes progress in order, so a rejection goes back to the last chunk that was delivered.
+func (r *rangeCopy) run(ctx context.Context) error {
+	w, lease := r.worker, r.lease
 	for {
 		for r.wantsChunk() {
 			if err := r.sendNext(ctx); err != nil {
@@ -75,7 +88,6 @@ func (w *worker) copy(ctx context.Context, lease *state.Lease, reading *catalog.
 			continue
 		}
 		if err != nil {
-			_ = r.save(ctx) // If this fails too, a few delivered rows are sent again.
 			return err
 		}
 		if oldest.endsRange() {
@@ -108,7 +120,7 @@ func (w *worker) await(ctx context.Context, sent sentChunk) error {
 		return err
 	}
 	w.size.noteDelivery(sent.asked, time.Since(sent.closedAt), feedback.Crowding)
-	w.pacer.noteChunk(sent.commit, feedback.Strained)
+	w.pacer.noteChunk(sent.sinks, sent.commit, feedback.Strained)
 	return nil
 }
 
@@ -198,7 +210,7 @@ func (r *rangeCopy) forgetSent() {
 
 // send fills c with the selected rows, as many as fit, and sends it to the relay.
 func (w *worker) send(ctx context.Context, c *chunk.Chunk, reading *catalog.Reading, selection catalog.Selection) (sentChunk, error) {
-	if delay := max(w.job.ChunkDelay, w.pacer.restNeeded()); delay > 0 {
+	if delay := max(w.job.ChunkDelay, w.pacer.restNeeded(c.Sinks)); delay > 0 {
 		if err := pause.For(ctx, delay); err != nil {
 			return sentChunk{}, err
 		}
@@ -226,7 +238,7 @@ func (w *worker) send(ctx context.Context, c *chunk.Chunk, reading *catalog.Read
 		return sentChunk{}, err
 	}
 
-	sent := sentChunk{parcel: parcel, asked: selection.Limit, rows: c.Rows, last: last, leavePlace: func() {}}
+	sent := sentChunk{parcel: parcel, sinks: c.Sinks, asked: selection.Limit, rows: c.Rows, last: last, leavePlace: func() {}}
 	if w.size.isCrowded() {
 		sent.leavePlace = w.pacer.awaitPlace(ctx, c.Sinks)
 	}

@@ -28,18 +28,39 @@ type pacer struct {
 	// inFlight counts the chunks that are under way.
 	inFlight atomic.Int32
 
-	mu sync.Mutex // guards the rest
-	// taken has, for each list of sinks, an element for each place that is taken.
-	taken          map[string]chan struct{}
+	mu             sync.Mutex // guards the rest, and every backoff
 	quickestCommit time.Duration
-	rest           time.Duration
+	source         backoff
+	// audiences is keyed by the sinks' names, so that one sink's trouble slows no backfill of another.
+	audiences map[string]*audience
 }
 
-func newPacer(log *slog.Logger) *pacer { return &pacer{log: log, taken: map[string]chan struct{}{}} }
+// audience is the sinks that some backfills are for.
+type audience struct {
+	// taken has an element for each place that is taken.
+	taken   chan struct{}
+	backoff backoff
+}
+
+func newPacer(log *slog.Logger) *pacer {
+	source := backoff{log: log.With("reason", "the source is slow to commit")}
+	return &pacer{log: log, source: source, audiences: map[string]*audience{}}
+}
+
+func (p *pacer) audienceOf(sinks []string) *audience {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	key := strings.Join(sinks, ",")
+	if p.audiences[key] == nil {
+		log := p.log.With("reason", "a sink has been failing", "sinks", key)
+		p.audiences[key] = &audience{taken: make(chan struct{}, places), backoff: backoff{log: log}}
+	}
+	return p.audiences[key]
+}
 
 // awaitPlace waits until there is room for a chunk in the queues of some sinks. Call leave once it has its verdict.
 func (p *pacer) awaitPlace(ctx context.Context, sinks []string) (leave func()) {
-	taken := p.placesOf(sinks)
+	taken := p.audienceOf(sinks).taken
 	select {
 	case taken <- struct{}{}:
 		return sync.OnceFunc(func() { <-taken })
@@ -49,55 +70,44 @@ func (p *pacer) awaitPlace(ctx context.Context, sinks []string) (leave func()) {
 	return func() {}
 }
 
-func (p *pacer) placesOf(sinks []string) chan struct{} {
+// restNeeded returns how long to wait before the next chunk for some sinks.
+func (p *pacer) restNeeded(sinks []string) time.Duration {
+	audience := p.audienceOf(sinks)
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	key := strings.Join(sinks, ",")
-	if p.taken[key] == nil {
-		p.taken[key] = make(chan struct{}, places)
-	}
-	return p.taken[key]
+	return max(p.source.rest, audience.backoff.rest)
 }
 
-// restNeeded returns how long to wait before the next chunk.
-func (p *pacer) restNeeded() time.Duration {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.rest
-}
-
-// noteChunk doubles the rest if a chunk has met with trouble, and otherwise halves it. commit is how long its high
-// mark took. That is a tiny transaction, so it meets what the application's own do, whatever the table is like.
-func (p *pacer) noteChunk(commit time.Duration, strained bool) {
+// noteChunk follows a chunk's delivery. commit is how long its high mark took. That is
+// a tiny transaction, so it meets what the application's own do, whatever the table is like.
+func (p *pacer) noteChunk(sinks []string, commit time.Duration, strained bool) {
+	audience := p.audienceOf(sinks)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.quickestCommit == 0 || commit < p.quickestCommit {
 		p.quickestCommit = commit
 	}
+	p.source.note(commit > 2*p.quickestCommit+slowCommit)
+	audience.backoff.note(strained)
+}
+
+// backoff is a rest that doubles with each chunk that meets with trouble, and halves with each that does not.
+type backoff struct {
+	log  *slog.Logger
+	rest time.Duration
+}
+
+func (b *backoff) note(trouble bool) {
 	switch {
-	case commit > 2*p.quickestCommit+slowCommit:
-		p.backOff("the source is slow to commit")
-	case strained:
-		p.backOff("a sink has been failing")
-	default:
-		p.speedUp()
-	}
-}
-
-func (p *pacer) backOff(reason string) {
-	if p.rest == 0 {
-		p.log.Info("backing off", "reason", reason)
-	}
-	p.rest = min(max(2*p.rest, shortestRest), longestRest)
-}
-
-func (p *pacer) speedUp() {
-	if p.rest == 0 {
-		return
-	}
-	p.rest /= 2
-	if p.rest < shortestRest {
-		p.rest = 0
-		p.log.Info("back at full speed")
+	case trouble && b.rest == 0:
+		b.rest = shortestRest
+		b.log.Info("backing off")
+	case trouble:
+		b.rest = min(2*b.rest, longestRest)
+	case b.rest > shortestRest:
+		b.rest /= 2
+	case b.rest > 0:
+		b.rest = 0
+		b.log.Info("no longer backing off")
 	}
 }

@@ -34,6 +34,7 @@ func TestChunksTakeTurnsOnlyWithThoseOfTheSameSinks(t *testing.T) {
 
 func TestRestGrowsWithTroubleAndEndsWithIt(t *testing.T) {
 	const ms = time.Millisecond
+	sinks := []string{"a"}
 	for name, c := range map[string]struct {
 		usual, commit time.Duration
 		strained      bool
@@ -45,18 +46,21 @@ func TestRestGrowsWithTroubleAndEndsWithIt(t *testing.T) {
 		"a sink that fails":    {usual: ms, commit: ms, strained: true, want: longestRest},
 	} {
 		p := newPacer(slog.New(slog.DiscardHandler))
-		p.noteChunk(c.usual, false)
+		p.noteChunk(sinks, c.usual, false)
 		for range 8 {
-			p.noteChunk(c.commit, c.strained)
+			p.noteChunk(sinks, c.commit, c.strained)
 		}
-		if p.restNeeded() != c.want {
-			t.Errorf("%s: the rest is %s", name, p.restNeeded())
+		if p.restNeeded(sinks) != c.want {
+			t.Errorf("%s: the rest is %s", name, p.restNeeded(sinks))
+		}
+		if other := p.restNeeded([]string{"b"}); c.strained && other != 0 {
+			t.Errorf("%s: another sink's rest is %s", name, other)
 		}
 		for range 8 {
-			p.noteChunk(c.usual, false)
+			p.noteChunk(sinks, c.usual, false)
 		}
-		if p.restNeeded() != 0 {
-			t.Errorf("%s: afterwards the rest is %s", name, p.restNeeded())
+		if p.restNeeded(sinks) != 0 {
+			t.Errorf("%s: afterwards the rest is %s", name, p.restNeeded(sinks))
 		}
 	}
 }

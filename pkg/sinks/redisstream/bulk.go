@@ -46,6 +46,7 @@ func (a *appender) appendInBulk(ctx context.Context) (int, error) {
 	if held := a.holdGuard(wire, trim.keys); !held {
 		return 0, errNotBulk
 	}
+	a.streams.absent = a.guard.absent // This comes first, since the transaction may create them and then lose its reply.
 	refused, err := a.transact(wire, trim)
 	if err != nil {
 		return 0, err
@@ -60,15 +61,11 @@ func (a *appender) transact(wire *redisclient.Wire, trim *call) (refusal, error)
 	wire.Command("hset", a.cursorKey(), "position", last)
 	writeScript(wire, trim)
 	wire.Command("exec")
-	absent := a.guard.absent
 	a.guard = guard{wire: wire, streams: a.guard.streams, cursor: a.cursorFields(last)}
 	a.guard.write(a.cursorKey())
 
 	refused, err := readResults(wire, len(a.entries)+2)
 	a.guard.read()
-	if err == nil {
-		a.streams.absent = absent
-	}
 	return refused, err
 }
 

@@ -58,6 +58,7 @@ func (a *appender) Claim(ctx context.Context, claim sinks.Claim) (change.Positio
 		return change.Position{}, err
 	}
 	a.claim = claim
+	a.guard.spoil()
 	held, err := a.claimCursor(ctx, "")
 	if err != nil {
 		return change.Position{}, err

@@ -65,6 +65,9 @@ func (g *guard) read() {
 	}
 }
 
+// spoil is for when the sink itself changes the cursor's key, after which Redis would drop the guard's transaction.
+func (g *guard) spoil() { g.heldAt = time.Time{} }
+
 // covers reports whether the guard holds, and would do in place of the one that is wanted.
 func (g *guard) covers(wanted *guard) bool {
 	if g.wire != wanted.wire || time.Since(g.heldAt) > guardLifetime || !slices.Equal(g.cursor, wanted.cursor) {

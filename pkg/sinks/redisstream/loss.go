@@ -80,6 +80,7 @@ func (a *appender) watchStreams(ctx context.Context, added []entry) {
 		}
 	}
 	for some := range slices.Chunk(fields, fieldsAtOnce) {
+		a.guard.spoil()
 		a.client.HSet(ctx, a.cursorKey(), some...) // If this fails, the streams are listed again after the next claim.
 	}
 }
@@ -100,6 +101,7 @@ func (a *appender) reportLost(ctx context.Context, absent []string) {
 	slices.Sort(tables)
 	a.streams.report("a stream of " + strings.Join(slices.Compact(tables), ", ") + " was evicted or deleted")
 	for some := range slices.Chunk(fields, fieldsAtOnce) {
+		a.guard.spoil()
 		a.client.HDel(ctx, a.cursorKey(), some...) // If this fails, the worst that follows is a second report.
 	}
 }

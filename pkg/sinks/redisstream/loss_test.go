@@ -1,6 +1,8 @@
 package redisstream
 
 import (
+	"bytes"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -58,5 +60,30 @@ func TestEachLostStreamIsReportedOnce(t *testing.T) {
 			remove(defaultKey)
 			expect("after the cursor went too, which the claim reports", 2)
 		})
+	}
+}
+
+func TestLostStreamIsReportedThoughTheTransactionThatMadeItAnewLostItsReply(t *testing.T) {
+	server := testserver.NewRedis(t)
+	var cutting atomic.Bool
+	proxy := testserver.NewProxy(t, server.Address(), func(toServer bool, piece []byte) ([]byte, error) {
+		if !toServer && cutting.Load() && bytes.Contains(piece, []byte("*302\r\n")) {
+			return nil, testserver.ErrCut
+		}
+		return piece, nil
+	})
+	sink := named(t, "redis://"+proxy, Name)
+	var losses []string
+	sink.OnLoss(func(description string) { losses = append(losses, description) })
+	resume(t, sink, 1, 0, 0)
+	write(t, sink, 1, 300)
+
+	server.Do("DEL", stream)
+	cutting.Store(true)
+	if n, err := sink.Write(t.Context(), messages(301, 600)); n != 0 || err == nil {
+		t.Fatalf("wrote %d: %v", n, err)
+	}
+	if len(losses) != 1 || server.Length(stream) != 300 {
+		t.Errorf("the stream has %d entries, and the losses are %q", server.Length(stream), losses)
 	}
 }

@@ -71,10 +71,11 @@ func (c *Client) dialWire(ctx context.Context) error {
 	}
 	c.wire.heed(ctx)
 	switch {
-	case options.Username != "":
-		c.wire.require("auth", options.Username, options.Password)
-	case options.Password != "":
+	case options.Password == "":
+	case options.Username == "":
 		c.wire.require("auth", options.Password)
+	default:
+		c.wire.require("auth", options.Username, options.Password)
 	}
 	if options.DB != 0 {
 		c.wire.require("select", strconv.Itoa(options.DB))
