@@ -46,6 +46,7 @@ var scenarios = []struct {
 	{"isolation", isolation},
 	{"backfill", backfill},
 	{"backfill-live", backfillLive},
+	{"verify", verify},
 	{"joined-load", joinedLoad},
 	{"joined-latency", joinedLatency},
 	{"joined-fan-out", joinedFanOut},
