@@ -15,12 +15,12 @@ func (s *Sink) Document(m *sinks.Message) (id string, document []byte, err error
 // Scan implements sinks.Inspector.
 func (s *Sink) Scan(ctx context.Context, table *sinks.Message, visit func(id string, document []byte) error) error {
 	return s.client.EachPage(ctx, table.Key, func(keys []string) (visitErr error) {
-		keys, err := s.owned(ctx, keys, table.Owns)
-		if err != nil {
-			return err
-		}
-		err = s.read(ctx, keys, func(i int, document []byte) {
-			if document != nil && visitErr == nil {
+		// A key of another type reads as no document, so asking for each key's type first would only double the server's work.
+		err := s.read(ctx, keys, func(i int, document []byte) {
+			if document == nil || visitErr != nil {
+				return
+			}
+			if table.Owns == nil || table.Owns(keys[i], document) {
 				visitErr = visit(keys[i], document)
 			}
 		})

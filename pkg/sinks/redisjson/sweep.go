@@ -2,11 +2,8 @@ package redisjson
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
-
-	"github.com/redis/go-redis/v9"
 
 	"github.com/walrelay/walrelay/pkg/sinks"
 	"github.com/walrelay/walrelay/pkg/sinks/internal/redisclient"
@@ -54,28 +51,4 @@ func (s *Sink) documentKeys(ctx context.Context, keys []string) ([]string, error
 		}
 	}
 	return documents, nil
-}
-
-// read visits each key's document, or nil. It takes few at a time, as they may be large.
-func (s *Sink) read(ctx context.Context, keys []string, visit func(i int, document []byte)) error {
-	const atOnce = 100
-	for first := 0; first < len(keys); first += atOnce {
-		pipeline := s.client.Pipeline()
-		for _, key := range keys[first:min(first+atOnce, len(keys))] {
-			pipeline.Do(ctx, "JSON.GET", key)
-		}
-		replies, _ := pipeline.Exec(ctx) // Each reply has its own error.
-		for i, reply := range replies {
-			text, err := reply.(*redis.Cmd).Text()
-			switch {
-			case err == nil:
-				visit(first+i, []byte(text))
-			case errors.Is(err, redis.Nil), sinks.FaultOf(redisclient.Classify(err)) == sinks.FaultEvent:
-				visit(first+i, nil) // The key is missing, or is of another type.
-			default:
-				return err
-			}
-		}
-	}
-	return nil
 }

@@ -2,6 +2,7 @@ package redisjson_test
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 
 	"github.com/walrelay/walrelay/internal/testserver"
@@ -67,4 +68,26 @@ func TestDocumentThatTheServerCannotParseIsTheEventsFault(t *testing.T) {
 		_, err := sink.Write(t.Context(), []sinks.Message{halfAPair})
 		require.Equal(t, fmt.Sprint("the fault of ", err), sinks.FaultOf(err), sinks.FaultEvent)
 	}
+}
+
+func TestScanLeavesOutKeysOfOtherTypesAndOtherOwners(t *testing.T) {
+	server := testserver.NewRedisJSON(t)
+	sink := filled(t, server.URL, 2)
+	server.Do("SET", "t:string", "{}")
+	server.Do("HSET", "t:hash", "field", "{}")
+	server.Do("XADD", "t:stream", "*", "field", "{}")
+	scan := func(scope sinks.Message) string {
+		var ids []string
+		testserver.Must(t, sink.Scan(t.Context(), &scope, func(id string, _ []byte) error {
+			ids = append(ids, id)
+			return nil
+		}))
+		slices.Sort(ids)
+		return fmt.Sprint(ids)
+	}
+	require.Equal(t, "documents", scan(truncate), "[t:0 t:1]")
+
+	shared := truncate
+	shared.Owns = func(key string, _ []byte) bool { return key != "t:0" }
+	require.Equal(t, "documents of one owner", scan(shared), "[t:1]")
 }
