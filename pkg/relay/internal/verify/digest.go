@@ -14,7 +14,17 @@ type digest [16]byte
 
 // digestOf ignores what a sink may change without changing the document: the
 // order of keys, escapes, and the digits of a number that it holds as a float.
-func digestOf(document []byte) digest { return digestWith(document, appendNumber) }
+func (c *canonicalizer) digestOf(document []byte) digest {
+	if form, ok := c.form(document); ok {
+		return hash(form)
+	}
+	return digestWith(document, appendNumber)
+}
+
+func hash(form []byte) digest {
+	sum := sha256.Sum256(form)
+	return digest(sum[:16])
+}
 
 // outline is a document with its numbers taken out, so that those can be compared one by one. Digests alone
 // cannot allow for a parser's error: two floats, however close, may lie either side of where the rounding turns.
@@ -62,9 +72,14 @@ func digestWith(document []byte, format numberFormat) digest {
 		}
 		document = appendCanonical(make([]byte, 0, len(document)), value, format)
 	}
-	sum := sha256.Sum256(document)
-	return digest(sum[:16])
+	return hash(document)
 }
+
+// In a canonical form, these stand for a null and before a number.
+const (
+	nullForm   = "0"
+	numberMark = 'n'
+)
 
 // appendCanonical appends a form of a decoded JSON value that only equal values share.
 func appendCanonical(dst []byte, value any, format numberFormat) []byte {
@@ -83,15 +98,19 @@ func appendCanonical(dst []byte, value any, format numberFormat) []byte {
 		}
 		return append(dst, ']')
 	case string:
-		dst = strconv.AppendInt(append(dst, 's'), int64(len(value)), 10)
-		return append(append(dst, ':'), value...)
+		return appendString(dst, value)
 	case json.Number:
-		return format(append(dst, 'n'), value)
+		return format(append(dst, numberMark), value)
 	case bool:
 		return strconv.AppendBool(dst, value)
 	default:
-		return append(dst, '0')
+		return append(dst, nullForm...)
 	}
+}
+
+func appendString[Text string | []byte](dst []byte, text Text) []byte {
+	dst = strconv.AppendInt(append(dst, 's'), int64(len(text)), 10)
+	return append(append(dst, ':'), text...)
 }
 
 func appendNumber(dst []byte, number json.Number) []byte {

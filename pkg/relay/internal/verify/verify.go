@@ -78,7 +78,8 @@ type Verifier struct {
 	Unrepaired int64
 
 	// scope describes the table's documents to the Inspector.
-	scope sinks.Message
+	scope         sinks.Message
+	canonicalizer canonicalizer
 }
 
 // Run does the whole check.
@@ -147,7 +148,7 @@ func (v *Verifier) digest(document []byte) digest {
 	if v.Mode == Prune {
 		return digest{1}
 	}
-	return digestOf(v.normalized(document))
+	return v.canonicalizer.digestOf(v.normalized(document))
 }
 
 // expires reports whether the sink lets the table's documents go after a while, so that one may rightly be missing.

@@ -183,6 +183,7 @@ func TestSyncMendsTheNamedDocumentsAlone(t *testing.T) {
 }
 
 func TestDigestIgnoresOnlyWhatASinkMayChange(t *testing.T) {
+	var forms canonicalizer
 	for _, c := range []struct {
 		a, b string
 		same bool
@@ -199,7 +200,7 @@ func TestDigestIgnoresOnlyWhatASinkMayChange(t *testing.T) {
 		{`[1,2]`, `[2,1]`, false},
 		{`not JSON`, `nor this`, false},
 	} {
-		if same := digestOf([]byte(c.a)) == digestOf([]byte(c.b)); same != c.same {
+		if same := forms.digestOf([]byte(c.a)) == forms.digestOf([]byte(c.b)); same != c.same {
 			t.Errorf("%s and %s: same is %t", c.a, c.b, same)
 		}
 	}
