@@ -2,48 +2,36 @@ package verify
 
 import (
 	"bufio"
-	"encoding/gob"
+	"encoding/binary"
 	"errors"
 	"hash/maphash"
 	"io"
 	"math"
 	"os"
+	"slices"
 )
 
-// record is one document, as a sink has it or as its row says that it should be.
-type record struct {
-	ID     string
-	Digest digest
-	// Key, Version and Size are those of the row. A stored document has none.
-	Key     []string
-	Version string
-	Size    int
-	// Rejected is set if the rules give no document for the row. Any that it has is left alone.
-	Rejected bool
-
-	// expected takes the place of Digest when a row is checked again. Being unexported, it never goes to disk.
-	expected outline
-	// missing is set on a mismatch whose row has no document at all.
-	missing bool
-}
-
-func (r record) hasRow() bool { return r.Key != nil }
+// maxPartDocuments is how many stored documents' ids and digests are in memory at once.
+const maxPartDocuments = 100_000
 
 // ledger joins the two sides on disk, a small part at a time, so that memory
 // does not grow with the table. It holds ids, keys and digests, and no other values.
 type ledger struct {
 	seed  maphash.Seed
 	parts [128]part
+	// partLimit is the most stored documents that a part may have and still be joined in memory.
+	partLimit int
+	scratch   entry
 }
 
+// part is a file of entries, each after its length.
 type part struct {
-	file    *os.File
-	buffer  *bufio.Writer
-	encoder *gob.Encoder
+	file   *os.File
+	buffer *bufio.Writer
 }
 
-func newLedger() (*ledger, error) {
-	l := &ledger{seed: maphash.MakeSeed()}
+func newLedger(partLimit int) (*ledger, error) {
+	l := &ledger{seed: maphash.MakeSeed(), partLimit: partLimit}
 	for i := range l.parts {
 		file, err := os.CreateTemp("", "walrelay-verify-")
 		if err != nil {
@@ -52,8 +40,7 @@ func newLedger() (*ledger, error) {
 		}
 		// Removing the file now leaves nothing behind after a kill. Windows refuses, so close tries again.
 		_ = os.Remove(file.Name())
-		buffer := bufio.NewWriter(file)
-		l.parts[i] = part{file: file, buffer: buffer, encoder: gob.NewEncoder(buffer)}
+		l.parts[i] = part{file: file, buffer: bufio.NewWriter(file)}
 	}
 	return l, nil
 }
@@ -69,33 +56,55 @@ func (l *ledger) close() {
 
 // add takes every stored document first, and then the expected ones.
 func (l *ledger) add(r record) error {
-	i := maphash.String(l.seed, r.ID) % uint64(len(l.parts))
-	return l.parts[i].encoder.Encode(&r)
+	l.scratch = appendEntry(l.scratch[:0], r)
+	return l.addEntry(l.scratch)
 }
+
+func (l *ledger) addEntry(e entry) error {
+	_, id, _ := e.split()
+	buffer := l.parts[maphash.Bytes(l.seed, id)%uint64(len(l.parts))].buffer
+	_, err := buffer.Write(appendText(buffer.AvailableBuffer(), e))
+	return err
+}
+
+// errTooLarge is found while a part's stored documents are read, which is before any mismatch has been visited.
+var errTooLarge = errors.New("the part has too many documents to join in memory")
 
 // mismatches visits each expected document that was not stored just so, and
 // each stored one that was not expected.
 func (l *ledger) mismatches(visit func(record) error) error {
+	stored := map[string]digest{}
 	for _, p := range l.parts {
-		if err := p.mismatches(visit); err != nil {
+		clear(stored)
+		err := l.joinInMemory(p, stored, visit)
+		if errors.Is(err, errTooLarge) {
+			clear(stored)
+			err = l.joinInParts(p, visit)
+		}
+		if err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (p part) mismatches(visit func(record) error) error {
-	stored := map[string]digest{}
-	err := p.each(func(r record) error {
-		if !r.hasRow() {
-			stored[r.ID] = r.Digest
+// joinInMemory is given an empty map to work in.
+func (l *ledger) joinInMemory(p part, stored map[string]digest, visit func(record) error) error {
+	err := p.each(func(e entry) error {
+		d, id, row := e.split()
+		if len(row) == 0 {
+			stored[string(id)] = d
+			if len(stored) > l.partLimit {
+				return errTooLarge
+			}
 			return nil
 		}
-		found, isStored := stored[r.ID]
-		delete(stored, r.ID)
-		if found == r.Digest {
+		found, isStored := stored[string(id)]
+		delete(stored, string(id))
+		if found == d {
 			return nil
 		}
+		r := e.record()
 		r.missing = !isStored
 		return visit(r)
 	})
@@ -110,22 +119,39 @@ func (p part) mismatches(visit func(record) error) error {
 	return nil
 }
 
-// each reads the part's records back, in the order that they were added.
-func (p part) each(visit func(record) error) error {
+// joinInParts spreads a part over a ledger of its own, which has another seed.
+func (l *ledger) joinInParts(p part, visit func(record) error) error {
+	finer, err := newLedger(l.partLimit)
+	if err != nil {
+		return err
+	}
+	defer finer.close()
+	if err := p.each(finer.addEntry); err != nil {
+		return err
+	}
+	return finer.mismatches(visit)
+}
+
+// each reads the part's entries back, in the order that they were added. An entry is valid only during its visit.
+func (p part) each(visit func(entry) error) error {
 	if err := p.buffer.Flush(); err != nil {
 		return err
 	}
-	decoder := gob.NewDecoder(io.NewSectionReader(p.file, 0, math.MaxInt64))
+	reader := bufio.NewReader(io.NewSectionReader(p.file, 0, math.MaxInt64))
+	var e entry
 	for {
-		var r record
-		err := decoder.Decode(&r)
+		length, err := binary.ReadUvarint(reader)
 		if errors.Is(err, io.EOF) {
 			return nil
 		}
 		if err != nil {
 			return err
 		}
-		if err := visit(r); err != nil {
+		e = slices.Grow(e[:0], int(length))[:length]
+		if _, err := io.ReadFull(reader, e); err != nil {
+			return err
+		}
+		if err := visit(e); err != nil {
 			return err
 		}
 	}

@@ -92,7 +92,7 @@ func (v *Verifier) Run(ctx context.Context) error {
 	if err := v.checkRules(ctx); err != nil {
 		return err
 	}
-	l, err := newLedger()
+	l, err := newLedger(maxPartDocuments)
 	if err != nil {
 		return err
 	}
