@@ -34,6 +34,7 @@ var scenarios = []struct {
 	{"redis-down", redisDown},
 	{"latency", latency},
 	{"transforms", transforms},
+	{"eight-sinks", eightSinks},
 	{"jetstream", jetStream},
 	{"redisjson", redisJSON},
 	{"cache", cache},
