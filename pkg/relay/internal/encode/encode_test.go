@@ -43,3 +43,18 @@ func TestTextSurvivesEveryForm(t *testing.T) {
 		}
 	}
 }
+
+func TestUnquoteUndoesStringAndLeavesTheRest(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 1))
+	for range 5000 {
+		want := randomText(random)
+		if got := Unquote(String(nil, []byte(want))); string(got) != want {
+			t.Fatalf("%q became %q", want, got)
+		}
+	}
+	for _, other := range []string{``, `"`, `"open`, `"a"b"`, `7`, `["a"]`} {
+		if got := Unquote([]byte(other)); string(got) != other {
+			t.Errorf("%s became %s", other, got)
+		}
+	}
+}

@@ -60,13 +60,20 @@ func Plain(typ change.Type) Func {
 	}
 }
 
-// Unquote returns a JSON string's text, and any other JSON as it is.
+// Unquote returns a JSON string's text, and any other JSON as it is. The result may be a part of value.
 func Unquote(value []byte) []byte {
-	var text string
-	if len(value) > 0 && value[0] == '"' && json.Unmarshal(value, &text) == nil {
-		return []byte(text)
+	if len(value) < 2 || value[0] != '"' {
+		return value
 	}
-	return value
+	last := len(value) - 1
+	if inner := value[1:last]; value[last] == '"' && plainPrefix(inner) == len(inner) {
+		return inner
+	}
+	var text string
+	if json.Unmarshal(value, &text) != nil {
+		return value
+	}
+	return []byte(text)
 }
 
 func appendNumber(dst, text []byte) []byte {
