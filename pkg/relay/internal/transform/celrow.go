@@ -173,31 +173,70 @@ func nested(oid uint32, value any) ref.Val {
 	}
 }
 
-// scalar converts a value from the form that encode.Plain gives it.
-func scalar(oid uint32, text string) ref.Val {
+// scalarKind says what a type that is neither an array nor JSON becomes in CEL.
+type scalarKind uint8
+
+const (
+	textKind scalarKind = iota
+	boolKind
+	integerKind
+	numberKind
+	timeKind
+	bytesKind
+)
+
+func kindOf(oid uint32) scalarKind {
 	switch oid {
 	case pgtype.BoolOID:
-		return types.Bool(text == "true")
+		return boolKind
 	case pgtype.Int2OID, pgtype.Int4OID, pgtype.Int8OID, pgtype.OIDOID:
+		return integerKind
+	case pgtype.Float4OID, pgtype.Float8OID, pgtype.NumericOID:
+		return numberKind
+	case pgtype.DateOID, pgtype.TimestampOID, pgtype.TimestamptzOID:
+		return timeKind
+	case pgtype.ByteaOID:
+		return bytesKind
+	default:
+		return textKind
+	}
+}
+
+// scalar converts a value from the form that encode.Plain gives it.
+func scalar(oid uint32, text string) ref.Val {
+	switch kindOf(oid) {
+	case boolKind:
+		return types.Bool(text == "true")
+	case integerKind:
 		n, _ := strconv.ParseInt(text, 10, 64)
 		return types.Int(n)
-	case pgtype.Float4OID, pgtype.Float8OID, pgtype.NumericOID:
-		// The value becomes a double, unless it is a whole number so long that a double could round it.
-		if len(text) > 15 {
-			if n, err := strconv.ParseInt(text, 10, 64); err == nil {
-				return types.Int(n)
-			}
+	case numberKind:
+		if n, isLong := longInteger(text); isLong {
+			return n
 		}
-		n, _ := strconv.ParseFloat(text, 64) // A number that is out of range gives an infinity.
-		return types.Double(n)
-	case pgtype.DateOID, pgtype.TimestampOID, pgtype.TimestamptzOID:
+		return double(text)
+	case timeKind:
 		return types.Timestamp{Time: parseTime(text)}
-	case pgtype.ByteaOID:
+	case bytesKind:
 		decoded, _ := base64.StdEncoding.DecodeString(text)
 		return types.Bytes(decoded)
 	default:
 		return types.String(text)
 	}
+}
+
+// longInteger recognizes a whole number so long that a double could round it.
+func longInteger(text string) (n types.Int, ok bool) {
+	if len(text) <= 15 {
+		return 0, false
+	}
+	parsed, err := strconv.ParseInt(text, 10, 64)
+	return types.Int(parsed), err == nil
+}
+
+func double(text string) types.Double {
+	n, _ := strconv.ParseFloat(text, 64) // A number that is out of range gives an infinity.
+	return types.Double(n)
 }
 
 // parseTime clamps what CEL cannot hold, so that comparisons still come out right.

@@ -59,6 +59,7 @@ type boundFilter struct {
 	expression *expression
 	partial    cel.Program
 	scope      *scope
+	shortcut   shortcut
 
 	isAboutTransitions bool
 }
@@ -66,7 +67,13 @@ type boundFilter struct {
 func (f *Filter) bind(table *change.Table, changed *changedColumns) *boundFilter {
 	scope := newScope(table)
 	scope.changed = changed
-	return &boundFilter{expression: f.expression, partial: f.partial, scope: scope, isAboutTransitions: f.isAboutTransitions}
+	return &boundFilter{
+		expression:         f.expression,
+		partial:            f.partial,
+		scope:              scope,
+		shortcut:           newShortcut(f.expression.tree.Expr(), table),
+		isAboutTransitions: f.isAboutTransitions,
+	}
 }
 
 func (b *boundFilter) verdict(op change.Op) Verdict {
@@ -102,6 +109,14 @@ func (b *boundFilter) withUnknown(variables ...string) ref.Val {
 
 // keeps reports whether the filter lets an event through.
 func (b *boundFilter) keeps(event *change.Event) (bool, error) {
+	if result := b.shortcut(event); result != unsure {
+		return result == yes, nil
+	}
+	return b.evaluate(event)
+}
+
+// evaluate is keeps without the shortcut.
+func (b *boundFilter) evaluate(event *change.Event) (bool, error) {
 	b.scope.load(event.Op, event.Old, event.New)
 	b.scope.context = event.Context
 	result, _, err := b.expression.program.Eval(b.scope)
