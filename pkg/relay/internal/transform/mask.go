@@ -64,8 +64,9 @@ func appendLast4(dst, text []byte) []byte {
 	if hidden == 0 {
 		return append(dst, "****"...)
 	}
-	for range utf8.RuneCount(text[:hidden]) {
-		dst = append(dst, '*')
+	const stars = "********************************"
+	for left := utf8.RuneCount(text[:hidden]); left > 0; left -= len(stars) {
+		dst = append(dst, stars[:min(left, len(stars))]...)
 	}
 	return append(dst, text[hidden:]...)
 }

@@ -116,7 +116,9 @@ func TestMasks(t *testing.T) {
 			}
 		}
 	}
-	for text, want := range map[string]string{"1234": "****", "": "****", "ééé😀ééé": "***😀ééé"} {
+	for text, want := range map[string]string{
+		"1234": "****", "": "****", "ééé😀ééé": "***😀ééé", strings.Repeat("x", 74): strings.Repeat("*", 70) + "xxxx",
+	} {
 		if got := string(appendLast4(nil, []byte(text))); got != want {
 			t.Errorf("last4 of %q is %q", text, got)
 		}
