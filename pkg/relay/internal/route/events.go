@@ -16,7 +16,8 @@ import (
 
 // shapeEvent makes the messages that an event sink gets for one event.
 func (s *Shaper) shapeEvent(ctx context.Context, p *plan, in *sinks.Message) error {
-	m := *in
+	m := &s.inHand
+	*m = *in
 	if s.router.extras.changedColumns {
 		s.changed = p.changedColumns(s.changed[:0], &in.Event)
 	}
@@ -35,13 +36,13 @@ func (s *Shaper) shapeEvent(ctx context.Context, p *plan, in *sinks.Message) err
 	}
 	switch {
 	case s.router.Outbox != nil:
-		return s.addOutboxMessage(&m)
+		return s.addOutboxMessage(m)
 	case s.router.Debezium != 0:
-		return s.addDebeziumMessages(ctx, p, &m)
+		return s.addDebeziumMessages(ctx, p, m)
 	case s.router.Sink.Partitions:
 		m.Record = s.recordOf(p, &m.Event)
 	}
-	return s.addEvent(p, &m)
+	return s.addEvent(p, m)
 }
 
 // addEvent gives a transformed message its payload and its key, and adds it.

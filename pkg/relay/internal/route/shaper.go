@@ -16,6 +16,10 @@ import (
 // shapeBytes bounds what one call to Shape makes, since fetched values can be of any size.
 const shapeBytes = 3 << 20
 
+// eventBytes takes the place of shapeBytes for an event sink. It is about as much payload as a batch has when
+// the lanes share it, for that batch holds the rows too. A sink's rules thus leave its writes about the same size.
+const eventBytes = 1 << 20
+
 // largestPayload is well below the size at which Redis hangs up, or the store cannot park an event.
 const largestPayload = 256 << 20
 
@@ -42,6 +46,8 @@ type Shaper struct {
 	out               []sinks.Message
 	records           []sinks.Record
 	toast, successors *fetcher
+	// inHand is the message that shapeEvent transforms. A local variable would be allocated anew for each event.
+	inHand sinks.Message
 	// sifted is Sift's buffer, and changed has the changed columns of the event in hand.
 	sifted  transform.Buffer
 	changed []int
@@ -76,9 +82,12 @@ func (s *Shaper) Shape(ctx context.Context, in []sinks.Message) (out []sinks.Mes
 	if err := s.awaitInvalidating(ctx, in); err != nil {
 		return nil, 0, err
 	}
-	if s.joining != nil {
+	switch {
+	case s.joining != nil:
 		consumed, err = s.shapeWindow(ctx, in)
-	} else {
+	case s.layout == sinks.Events:
+		consumed, err = s.shapeLeading(ctx, in, eventBytes)
+	default:
 		consumed, err = s.shapeLeading(ctx, in, shapeBytes)
 	}
 	if err != nil {
@@ -89,13 +98,14 @@ func (s *Shaper) Shape(ctx context.Context, in []sinks.Message) (out []sinks.Mes
 
 func (s *Shaper) reset() {
 	s.buffer.Reset()
+	s.inHand = sinks.Message{}
 	s.unencoded = 0
 	s.takeBack(0)
 	s.records = slices.Delete(s.records, 0, len(s.records))
 }
 
 // size is about how many bytes the messages since the last reset hold on to.
-func (s *Shaper) size() int { return len(s.buffer.Text) + s.unencoded }
+func (s *Shaper) size() int { return s.buffer.Len() + s.unencoded }
 
 // takeBack removes all but the first n of the messages that have been made.
 func (s *Shaper) takeBack(n int) {
@@ -111,6 +121,9 @@ func (s *Shaper) shapeLeading(ctx context.Context, in []sinks.Message, limit int
 		m := &in[consumed]
 		before := len(s.out)
 		p := s.plans.Get(m.Table)
+		if !p.untouched {
+			s.buffer.MakeRoom()
+		}
 		switch {
 		case p.skip:
 		case p.err != nil:

@@ -43,6 +43,23 @@ func TestUntouchedEventsKeepTheSharedPayloadAndAllocateNothing(t *testing.T) {
 	datatest.Prints(t, "allocations", testing.AllocsPerRun(10, func() { _, _, _ = s.Shape(ctx, in) }), "0")
 }
 
+func TestFilteredAndMaskedEventsComeInBoundedPartsAndAllocateNothing(t *testing.T) {
+	transform := masking("email", rules.SHA256)
+	transform.Filter = `new.id != "0"`
+	s := newRouter(t, eventSink{}, rules.Rules{Transform: transform}).NewShaper(&database{})
+	var in []sinks.Message
+	for range 2000 {
+		in = append(in, insert(users, "1", "a", strings.Repeat("x", eventBytes/1000)))
+	}
+	ctx := t.Context()
+	out, consumed, err := s.Shape(ctx, in)
+	datatest.Check(t, err)
+	if size := len(out) * len(out[0].Payload); consumed != len(out) || size < eventBytes/2 || size > eventBytes {
+		t.Errorf("%d events became %d messages of %d bytes", consumed, len(out), size)
+	}
+	datatest.Prints(t, "allocations", testing.AllocsPerRun(3, func() { _, _, _ = s.Shape(ctx, in) }), "0")
+}
+
 func TestKeysAreRenderedFromTheTransformedRow(t *testing.T) {
 	pairs := datatest.Table(5, "pairs", "a", "b")
 	pairs.Key = []int{0, 1}

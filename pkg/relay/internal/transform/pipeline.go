@@ -247,23 +247,6 @@ func (p *Pipeline) FilterMentions(column string) bool {
 	})
 }
 
-// Buffer holds the rows that pipelines make, until it is reset.
-type Buffer struct {
-	Text   []byte
-	values []change.Value
-}
-
-// Reset invalidates everything in the buffer.
-func (b *Buffer) Reset() {
-	const worthKeeping = 8 << 20
-	clear(b.values)
-	b.values = b.values[:0]
-	b.Text = b.Text[:0]
-	if cap(b.Text) > worthKeeping {
-		b.Text = nil
-	}
-}
-
 // Apply transforms the event in place. If ask is set, it also runs the filters and reports
 // whether they keep the event. The event is transformed whatever they say, and even if there is an error.
 func (p *Pipeline) Apply(event *change.Event, ask bool, buffer *Buffer) (keep bool, err error) {
