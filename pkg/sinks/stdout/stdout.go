@@ -14,6 +14,9 @@ import (
 // Name is the sink's name in metrics and in the state store.
 const Name = "stdout"
 
+// writeBytes is about the most that is written at once. The sink copies that much, and a larger write would be no faster.
+const writeBytes = 128 << 10
+
 // Sink writes one line for each event.
 type Sink struct {
 	out    io.Writer
@@ -61,6 +64,10 @@ func (s *Sink) Write(ctx context.Context, messages []sinks.Message) (int, error)
 func (s *Sink) start(messages []sinks.Message) {
 	s.lines = s.lines[:0]
 	for i := range messages {
+		// Write knows what was written by its position, so the messages of one event stay together.
+		if len(s.lines) >= writeBytes && messages[i].Position.After(s.through) {
+			break
+		}
 		payload := messages[i].Payload
 		if s.framed {
 			s.lines = binary.BigEndian.AppendUint64(s.lines, uint64(len(payload)))

@@ -1,6 +1,7 @@
 package stdout
 
 import (
+	"bytes"
 	"context"
 	"io"
 	"testing"
@@ -31,5 +32,27 @@ func TestWriteThatTimesOutIsNotRepeated(t *testing.T) {
 	}()
 	if got, _ := io.ReadAll(reader); string(got) != "1\n2\n" {
 		t.Errorf("got %q", got)
+	}
+}
+
+func TestLargeBatchIsWrittenInPartsThatKeepAnEventWhole(t *testing.T) {
+	var out, want bytes.Buffer
+	var messages []sinks.Message
+	for i, ordinal := range []uint64{1, 1, 2} {
+		m := sinks.Message{Payload: bytes.Repeat([]byte{'a' + byte(i)}, writeBytes)}
+		m.Position = change.Position{Commit: 1, Ordinal: ordinal}
+		messages = append(messages, m)
+		want.Write(m.Payload)
+		want.WriteByte('\n')
+	}
+	sink := New(&out)
+	for _, part := range []int{2, 1} {
+		if n, err := sink.Write(t.Context(), messages); n != part || err != nil {
+			t.Fatalf("took %d messages, want %d: %v", n, part, err)
+		}
+		messages = messages[part:]
+	}
+	if !bytes.Equal(out.Bytes(), want.Bytes()) {
+		t.Errorf("the output differs: it has %d bytes, want %d", out.Len(), want.Len())
 	}
 }
