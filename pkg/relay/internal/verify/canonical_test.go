@@ -33,3 +33,16 @@ func FuzzDigestFromTextEqualsDigestFromDecodedValue(f *testing.F) {
 		}
 	})
 }
+
+func TestDocumentsThatDifferOnlyInHowValuesRunTogetherHaveOtherDigests(t *testing.T) {
+	for _, pair := range [][2]string{
+		{`{"a":[1,null]}`, `{"a":[10]}`},
+		{`{"a":[1,2]}`, `{"a":[12]}`},
+		{`{"a":["x","y"]}`, `{"a":["xs1:y"]}`},
+		{`{"a":[[],1]}`, `{"a":[[1]]}`},
+	} {
+		if digestWith([]byte(pair[0]), appendNumber) == digestWith([]byte(pair[1]), appendNumber) {
+			t.Errorf("%s has the digest of %s", pair[0], pair[1])
+		}
+	}
+}

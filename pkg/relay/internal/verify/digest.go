@@ -75,9 +75,9 @@ func digestWith(document []byte, format numberFormat) digest {
 	return hash(document)
 }
 
-// In a canonical form, these stand for a null and before a number.
+// In a canonical form, these stand for a null and before a number. Neither can be taken for part of a number before it.
 const (
-	nullForm   = "0"
+	nullForm   = "_"
 	numberMark = 'n'
 )
 
