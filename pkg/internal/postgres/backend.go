@@ -128,9 +128,14 @@ func (b *Backend) End(ctx context.Context) (found bool, err error) {
 
 // ask runs a query on a connection of its own, since those of the pool may all be waiting.
 func (b *Backend) ask(ctx context.Context, sql string) (rows [][][]byte, err error) {
+	return askThrough(ctx, b.direct.Copy(), sql)
+}
+
+// askThrough runs a query on a connection of its own.
+func askThrough(ctx context.Context, config *pgconn.Config, sql string) (rows [][][]byte, err error) {
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
-	conn, err := pgconn.ConnectConfig(ctx, b.direct.Copy())
+	conn, err := pgconn.ConnectConfig(ctx, config)
 	if err != nil {
 		return nil, err
 	}

@@ -3,12 +3,10 @@ package postgres
 import (
 	"context"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/walrelay/walrelay/pkg/login"
@@ -89,11 +87,12 @@ func (p *Pool) postponeRenewal() {
 	}
 }
 
-// KeepOpen gives the connections of some pools a new lifetime, if theirs might end before the next call and their server is not
-// shutting down. The pools must all lead to one server, and interval is the time until the next call.
+// KeepOpen gives the connections of some pools a new lifetime, if theirs might end before the next call and new ones would be
+// no different. The pools must all lead to one server, and interval is the time until the next call.
 func KeepOpen(ctx context.Context, interval time.Duration, pools ...*Pool) {
 	const margin = 1500 * time.Millisecond
-	if !slices.ContainsFunc(pools, func(p *Pool) bool { return p.renewsWithin(interval + margin) }) {
+	isDue := func(p *Pool) bool { return p.renewsWithin(interval + margin) }
+	if interval >= connectionLifetime || !slices.ContainsFunc(pools, isDue) {
 		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
@@ -103,49 +102,10 @@ func KeepOpen(ctx context.Context, interval time.Duration, pools ...*Pool) {
 		return
 	}
 	defer conn.Release()
-	if !isStayingUp(ctx, conn.Conn()) {
+	if !isAsGoodAsNew(ctx, conn.Conn()) {
 		return
 	}
 	for _, p := range pools {
 		p.postponeRenewal()
 	}
-}
-
-// isStayingUp reports whether a connection's server is known not to be shutting down. A smart shutdown tells
-// no session. It shows only in the server's pid file, and in that new connections are refused.
-func isStayingUp(ctx context.Context, conn *pgx.Conn) bool {
-	if status, known := statusInPIDFile(ctx, conn); known {
-		return status == "ready" || status == "standby"
-	}
-	trial, err := pgconn.ConnectConfig(ctx, BackendOf(conn.PgConn()).direct.Copy())
-	if err != nil {
-		return false
-	}
-	_ = trial.Close(ctx) // The server has answered the question by letting it in.
-	return true
-}
-
-// readsFilesKey is where a connection's CustomData says whether its role may read the server's files.
-const readsFilesKey = "reads files"
-
-// statusInPIDFile returns the status by which pg_ctl goes. That says nothing of a pooler, which may be shutting down itself.
-func statusInPIDFile(ctx context.Context, conn *pgx.Conn) (status string, known bool) {
-	if Pooled(conn.PgConn()) {
-		return "", false
-	}
-	notes := conn.PgConn().CustomData()
-	mayRead, asked := notes[readsFilesKey].(bool)
-	if !asked {
-		// Simply trying would put an error into the server's log.
-		err := conn.QueryRow(ctx, `SELECT has_function_privilege('pg_read_file(text)', 'EXECUTE')`).Scan(&mayRead)
-		if err != nil {
-			return "", false
-		}
-	}
-	if mayRead {
-		err := conn.QueryRow(ctx, `SELECT split_part(pg_read_file('postmaster.pid'), E'\n', 8)`).Scan(&status)
-		mayRead = err == nil
-	}
-	notes[readsFilesKey] = mayRead
-	return strings.TrimSpace(status), mayRead
 }

@@ -1,8 +1,14 @@
 package postgres
 
 import (
+	"context"
+	"net"
+	"strconv"
+	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/jackc/pgx/v5"
 
 	"github.com/walrelay/walrelay/internal/testserver"
 	"github.com/walrelay/walrelay/test/require"
@@ -23,7 +29,7 @@ func TestConnectionsAreKeptOnlyWhileTheServerStaysUp(t *testing.T) {
 	isKept := func(pool *Pool) bool {
 		_ = pool.Ping(t.Context()) // This connects. If it cannot, nothing is kept.
 		asked := time.Now()
-		KeepOpen(t.Context(), time.Hour, pool)
+		KeepOpen(t.Context(), connectionLifetime-time.Second, pool)
 		pool.mu.Lock()
 		defer pool.mu.Unlock()
 		return pool.renewAt.After(asked.Add(connectionLifetime))
@@ -37,6 +43,43 @@ func TestConnectionsAreKeptOnlyWhileTheServerStaysUp(t *testing.T) {
 	for _, pool := range pools {
 		require.Equal(t, "the connections are kept during a smart shutdown", isKept(pool), false)
 	}
+}
+
+func TestConnectionToAServerThatWasLeftBehindIsNotAsGoodAsNew(t *testing.T) {
+	t.Parallel()
+	old, successor := testserver.NewPostgres(t), testserver.NewPostgres(t)
+	var moved atomic.Bool
+	requireNoticed := func(move string, config *pgx.ConnConfig) {
+		moved.Store(false)
+		conn, err := pgx.ConnectConfig(t.Context(), config)
+		testserver.Must(t, err)
+		defer conn.Close(t.Context())
+		require.Equal(t, "before "+move, isAsGoodAsNew(t.Context(), conn), true)
+		moved.Store(true)
+		require.Equal(t, "after "+move, isAsGoodAsNew(t.Context(), conn), false)
+	}
+
+	named, err := ParseConfig(old.URL)
+	testserver.Must(t, err)
+	named.ConnConfig.LookupFunc = func(_ context.Context, host string) ([]string, error) {
+		if moved.Load() {
+			return []string{"127.0.0.2"}, nil
+		}
+		return []string{host}, nil
+	}
+	requireNoticed("the name moves", named.ConnConfig)
+
+	proxy := testserver.NewProxy(t, "127.0.0.1:"+strconv.Itoa(old.Port), func(_ bool, piece []byte) ([]byte, error) { return piece, nil })
+	proxied, err := ParseConfig(successor.URL)
+	testserver.Must(t, err)
+	dial := proxied.ConnConfig.DialFunc
+	proxied.ConnConfig.DialFunc = func(ctx context.Context, network, address string) (net.Conn, error) {
+		if !moved.Load() {
+			address = proxy
+		}
+		return dial(ctx, network, address)
+	}
+	requireNoticed("a proxy turns to another server", proxied.ConnConfig)
 }
 
 func TestSnapshotShowsEveryTransactionThatHasEnded(t *testing.T) {
