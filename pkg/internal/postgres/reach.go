@@ -63,7 +63,9 @@ func statusInPIDFile(ctx context.Context, conn *pgx.Conn) (status string, known 
 // hasUseForPIDFile is false for a list of hosts, and where a pooler or a proxy lies between.
 func hasUseForPIDFile(ctx context.Context, conn *pgx.Conn) bool {
 	config := conn.Config()
-	isAnotherHost := func(fallback *pgconn.FallbackConfig) bool { return fallback.Host != config.Host || fallback.Port != config.Port }
+	isAnotherHost := func(fallback *pgconn.FallbackConfig) bool {
+		return fallback.Host != config.Host || fallback.Port != config.Port
+	}
 	if Pooled(conn.PgConn()) || config.ValidateConnect != nil || slices.ContainsFunc(config.Fallbacks, isAnotherHost) {
 		return false
 	}

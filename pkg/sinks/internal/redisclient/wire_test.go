@@ -67,7 +67,9 @@ func TestWireReachesSentinelsMasterAndEndsWithTheClientsConnections(t *testing.T
 }
 
 func FuzzReadReply(f *testing.F) {
-	for _, seed := range []string{"+OK\r\n", "*2\r\n:1\r\n$1\r\na\r\n", "$-1\r\n", "$99\r\nshort", "\n", "$9223372036854775807\r\n", "HTTP/1.1 400\r\n"} {
+	for _, seed := range []string{
+		"+OK\r\n", "*2\r\n:1\r\n$1\r\na\r\n", "$-1\r\n", "$99\r\nshort", "\n", "$9223372036854775807\r\n", "HTTP/1.1 400\r\n",
+	} {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, input []byte) {
