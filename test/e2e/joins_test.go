@@ -346,6 +346,7 @@ func TestWhatJoinsNeedIsSaidAsSQL(t *testing.T) {
 	}
 	s.psql(grants)
 	s.pg.Exec(`ALTER SYSTEM SET max_slot_wal_keep_size = '1GB'`, `SELECT pg_reload_conf()`)
+	s.set("CDC_WAL_BUDGET", "512MB")
 	require.Equal(t, "doctor's findings", fmt.Sprint(s.findings()), "[]")
 	relay := s.awaitInSync(s.launch())
 	s.awaitProducts("the first backfill")

@@ -49,12 +49,18 @@ func (p *pipeline) finding(name string) relay.Check {
 
 var (
 	remedySQL     = regexp.MustCompile(`\b(ALTER|BEGIN|CREATE|GRANT|SELECT)\b.*;.*$`)
+	remedySetting = regexp.MustCompile(`^set (CDC_\w+) to (\w+)`)
 	remedyCommand = regexp.MustCompile("`((?:\\w+=\\w+ )?(?:relay|backfill-job) [^`]+)`")
 )
 
-// paste does what a remedy says: it runs its SQL from the first keyword to the end, or else its commands up to any alternative.
+// paste does what a remedy says: it changes a setting, runs its SQL
+// from the first keyword to the end, or else runs its commands up to any alternative.
 func (p *pipeline) paste(remedy string) {
 	p.t.Helper()
+	if setting := remedySetting.FindStringSubmatch(remedy); setting != nil {
+		p.set(setting[1], setting[2])
+		return
+	}
 	if sql := remedySQL.FindString(remedy); sql != "" {
 		p.psql(sql)
 		if strings.Contains(remedy, "restart PostgreSQL") {
@@ -121,7 +127,7 @@ func TestDoctorsRemediesWorkWhenPasted(t *testing.T) {
 	p.pg.Exec(awkwardTables, `SELECT pg_create_physical_replication_slot('forgotten', true)`)
 	p.set("DATABASE_URL", p.pg.URLFor("the%20relay", "app"), "CDC_BACKFILL_MODE", "auto")
 	require.Contains(t, fmt.Sprint(p.followDoctor()), "state store", "wal_level", "replication", "wal_sender_timeout", "WAL retention",
-		"publication", "max_replication_slots", "idle slot", "public.keyless", "public.deferred", "public.nothing", "public.parted")
+		"WAL budget", "publication", "max_replication_slots", "idle slot", "public.keyless", "public.deferred", "public.nothing", "public.parted")
 
 	running := p.start()
 	p.awaitLength(`cdc:Odd Schema:it's`, 1)

@@ -38,7 +38,9 @@ func TestOnlyARelayMigratesTheStore(t *testing.T) {
 	newest := p.pg.Int(version)
 	p.pg.Exec(`
 		DROP TABLE walrelay.backfill_jobs, walrelay.backfill_launches, walrelay.defects, walrelay.copies, walrelay.column_lists;
-		DROP TABLE walrelay.rebuilds;
+		DROP TABLE walrelay.rebuilds, walrelay.waypoints, walrelay.replays;
+		ALTER TABLE walrelay.pipelines DROP steering;
+		ALTER TABLE walrelay.chunk_verdicts DROP crowding, DROP strained;
 		DROP INDEX walrelay.backfill_ranges_in_turn;
 		ALTER TABLE walrelay.tables DROP traits;
 		ALTER TABLE walrelay.table_gaps DROP since;

@@ -57,7 +57,7 @@ await run(async () => {
   await see("Canceled", indexes);
   await open("Backfill");
   await press("Run again public.users");
-  await see("Queued");
+  await see(/^Queued/);
   sent("/backfill");
   await page.goBack();
   await see("Waiting for a backfill job", indexes);

@@ -37,7 +37,7 @@ await run(async () => {
   await see("300 backfills canceled");
   await page.getByRole("searchbox").fill("t150");
   await press("Run again");
-  await see("Queued");
+  await see("Queued", row("t150"));
   sent("/backfill");
   await page.getByRole("searchbox").fill("");
   assert.match(await page.getByRole("row").nth(1).innerText(), /t150\s+Queued/, "the active backfill comes first");
