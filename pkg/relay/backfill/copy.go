@@ -49,7 +49,7 @@ type sentChunk struct {
 	// closedAt is when its high mark was begun, and commit how long that took.
 	closedAt time.Time
 	commit   time.Duration
-	// leavePlace gives up its place in the sinks' queues, if it has one.
+	// leavePlace gives up its place in the sinks' queues.
 	leavePlace func()
 }
 
@@ -115,12 +115,12 @@ func (w *worker) sizeFor(backfill *state.Backfill) {
 // await waits for a chunk's verdict, and learns from it.
 func (w *worker) await(ctx context.Context, sent sentChunk) error {
 	feedback, err := w.sender.Await(ctx, sent.parcel)
-	sent.leavePlace()
+	defer sent.leavePlace()
 	if err != nil {
 		return err
 	}
 	w.size.noteDelivery(sent.asked, time.Since(sent.closedAt), feedback.Crowding)
-	w.pacer.noteChunk(sent.sinks, sent.commit, feedback.Strained)
+	w.pacer.noteChunk(sent.sinks, sent.commit, feedback)
 	return nil
 }
 
@@ -238,10 +238,9 @@ func (w *worker) send(ctx context.Context, c *chunk.Chunk, reading *catalog.Read
 		return sentChunk{}, err
 	}
 
-	sent := sentChunk{parcel: parcel, sinks: c.Sinks, asked: selection.Limit, rows: c.Rows, last: last, leavePlace: func() {}}
-	if w.size.isCrowded() {
-		sent.leavePlace = w.pacer.awaitPlace(ctx, c.Sinks)
-	}
+	sent := sentChunk{parcel: parcel, sinks: c.Sinks, asked: selection.Limit, rows: c.Rows, last: last}
+	goesAlone := c.Follows == ""
+	sent.leavePlace = w.pacer.takePlace(ctx, c.Sinks, goesAlone)
 	sent.closedAt = time.Now()
 	if err := w.sender.Close(ctx, parcel); err != nil {
 		sent.leavePlace()

@@ -7,6 +7,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/walrelay/walrelay/pkg/internal/state"
 )
 
 const (
@@ -28,7 +30,7 @@ type pacer struct {
 	// inFlight counts the chunks that are under way.
 	inFlight atomic.Int32
 
-	mu             sync.Mutex // guards the rest, and every backoff
+	mu             sync.Mutex // guards the rest, and every audience
 	quickestCommit time.Duration
 	source         backoff
 	// audiences is keyed by the sinks' names, so that one sink's trouble slows no backfill of another.
@@ -37,8 +39,11 @@ type pacer struct {
 
 // audience is the sinks that some backfills are for.
 type audience struct {
-	// taken has an element for each place that is taken.
-	taken   chan struct{}
+	// queued counts the chunks between their high marks and their verdicts. left is closed when one of them leaves.
+	queued int
+	left   chan struct{}
+	// crowded is set if the last chunk was delivered beside live changes.
+	crowded bool
 	backoff backoff
 }
 
@@ -53,21 +58,45 @@ func (p *pacer) audienceOf(sinks []string) *audience {
 	key := strings.Join(sinks, ",")
 	if p.audiences[key] == nil {
 		log := p.log.With("reason", "a sink has been failing", "sinks", key)
-		p.audiences[key] = &audience{taken: make(chan struct{}, places), backoff: backoff{log: log}}
+		p.audiences[key] = &audience{left: make(chan struct{}), backoff: backoff{log: log}}
 	}
 	return p.audiences[key]
 }
 
-// awaitPlace waits until there is room for a chunk in the queues of some sinks. Call leave once it has its verdict.
-func (p *pacer) awaitPlace(ctx context.Context, sinks []string) (leave func()) {
-	taken := p.audienceOf(sinks).taken
-	select {
-	case taken <- struct{}{}:
-		return sync.OnceFunc(func() { <-taken })
-	case <-time.After(placePatience):
-	case <-ctx.Done():
+// takePlace counts a chunk as queued for some sinks, until leave is called. While there are live changes it first waits for room,
+// if it may. A worker that has a chunk under way may not, because that leaves only once the worker has fetched its verdict.
+func (p *pacer) takePlace(ctx context.Context, sinks []string, mayWait bool) (leave func()) {
+	audience := p.audienceOf(sinks)
+	ctx, cancel := context.WithTimeout(ctx, placePatience)
+	defer cancel()
+	for {
+		left, taken := p.tryPlace(audience, mayWait && ctx.Err() == nil)
+		if taken {
+			return sync.OnceFunc(func() { p.leavePlace(audience) })
+		}
+		select {
+		case <-left:
+		case <-ctx.Done():
+		}
 	}
-	return func() {}
+}
+
+func (p *pacer) tryPlace(a *audience, mayWait bool) (left <-chan struct{}, taken bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if mayWait && a.crowded && a.queued >= places {
+		return a.left, false
+	}
+	a.queued++
+	return nil, true
+}
+
+func (p *pacer) leavePlace(a *audience) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	a.queued--
+	close(a.left)
+	a.left = make(chan struct{})
 }
 
 // restNeeded returns how long to wait before the next chunk for some sinks.
@@ -80,7 +109,7 @@ func (p *pacer) restNeeded(sinks []string) time.Duration {
 
 // noteChunk follows a chunk's delivery. commit is how long its high mark took. That is
 // a tiny transaction, so it meets what the application's own do, whatever the table is like.
-func (p *pacer) noteChunk(sinks []string, commit time.Duration, strained bool) {
+func (p *pacer) noteChunk(sinks []string, commit time.Duration, feedback state.Feedback) {
 	audience := p.audienceOf(sinks)
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -88,7 +117,8 @@ func (p *pacer) noteChunk(sinks []string, commit time.Duration, strained bool) {
 		p.quickestCommit = commit
 	}
 	p.source.note(commit > 2*p.quickestCommit+slowCommit)
-	audience.backoff.note(strained)
+	audience.backoff.note(feedback.Strained)
+	audience.crowded = feedback.Crowding > 0
 }
 
 // backoff is a rest that doubles with each chunk that meets with trouble, and halves with each that does not.

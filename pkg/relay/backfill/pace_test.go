@@ -5,6 +5,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/walrelay/walrelay/pkg/internal/state"
 )
 
 func TestChunksTakeTurnsOnlyWithThoseOfTheSameSinks(t *testing.T) {
@@ -12,11 +14,19 @@ func TestChunksTakeTurnsOnlyWithThoseOfTheSameSinks(t *testing.T) {
 		p := newPacer(slog.New(slog.DiscardHandler))
 		waited := func(sink string) (time.Duration, func()) {
 			began := time.Now()
-			leave := p.awaitPlace(t.Context(), []string{sink})
+			leave := p.takePlace(t.Context(), []string{sink}, true)
 			return time.Since(began), leave
 		}
 		_, leave := waited("a")
 		waited("a")
+		took, leaveThird := waited("a")
+		if took != 0 {
+			t.Errorf("without live changes, the third chunk waited %s", took)
+		}
+		leaveThird()
+
+		p.noteChunk([]string{"a"}, 0, state.Feedback{Crowding: 1})
+		p.noteChunk([]string{"b"}, 0, state.Feedback{Crowding: 1})
 		if took, _ := waited("b"); took != 0 {
 			t.Errorf("another sink's chunk waited %s", took)
 		}
@@ -46,9 +56,9 @@ func TestRestGrowsWithTroubleAndEndsWithIt(t *testing.T) {
 		"a sink that fails":    {usual: ms, commit: ms, strained: true, want: longestRest},
 	} {
 		p := newPacer(slog.New(slog.DiscardHandler))
-		p.noteChunk(sinks, c.usual, false)
+		p.noteChunk(sinks, c.usual, state.Feedback{})
 		for range 8 {
-			p.noteChunk(sinks, c.commit, c.strained)
+			p.noteChunk(sinks, c.commit, state.Feedback{Strained: c.strained})
 		}
 		if p.restNeeded(sinks) != c.want {
 			t.Errorf("%s: the rest is %s", name, p.restNeeded(sinks))
@@ -57,7 +67,7 @@ func TestRestGrowsWithTroubleAndEndsWithIt(t *testing.T) {
 			t.Errorf("%s: another sink's rest is %s", name, other)
 		}
 		for range 8 {
-			p.noteChunk(sinks, c.usual, false)
+			p.noteChunk(sinks, c.usual, state.Feedback{})
 		}
 		if p.restNeeded(sinks) != 0 {
 			t.Errorf("%s: afterwards the rest is %s", name, p.restNeeded(sinks))

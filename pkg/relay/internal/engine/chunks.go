@@ -39,6 +39,8 @@ type chunkTracker struct {
 	mu       sync.Mutex // guards the rest
 	underWay []*trackedChunk
 	verdicts []state.Verdict
+	// admittedAt is when the latest chunk came.
+	admittedAt time.Time
 }
 
 // trackedChunk is a chunk that some lane has yet to deliver.
@@ -117,8 +119,16 @@ func (t *chunkTracker) Admit(token string, c *chunk.Chunk, at change.Position, e
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.underWay = append(t.underWay, tracked)
+	t.admittedAt = tracked.admittedAt
 	chore.Wake(t.news)
 	return nil
+}
+
+// expectsMore reports whether chunks have been coming of late.
+func (t *chunkTracker) expectsMore() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return time.Since(t.admittedAt) < 2*time.Second
 }
 
 // footprint estimates the memory that a chunk takes in the lanes, where it is held as rows and again as JSON.

@@ -30,7 +30,8 @@ func newServers(p *pipeline.Pipeline) servers {
 func (s *session) noteActivity(ctx context.Context, polled source.State) {
 	server := s.engine.servers.source
 	server.Ignore(polled.Routine...)
-	if idle := server.Note(polled.Sight.Snapshot, polled.Sight.Replayed); idle && s.isWell() {
+	idle := server.Note(polled.Sight.Snapshot, polled.Sight.Replayed)
+	if s.keepsConnections(idle) {
 		s.pipeline.KeepSourceConnections(ctx, activity.Interval)
 	}
 }
@@ -51,15 +52,20 @@ func (s *session) pollStore(ctx context.Context) error {
 			server.Forget()
 			return nil // keepCheckpoints reports the store's outages.
 		}
-		if idle := server.Note(snapshot, 0); idle && s.isWell() {
+		idle := server.Note(snapshot, 0)
+		if s.keepsConnections(idle) {
 			s.pipeline.Store.KeepConnections(attempt, activity.Interval)
 		}
 		return nil
 	})
 }
 
-// isWell is false while new connections might help, as they do after a server's name or a role has changed.
-func (s *session) isWell() bool { return s.saving.Failure() == nil && s.checking.Failure() == nil }
+// keepsConnections is true while replacing them would be most of the relay's work, and during a backfill, when the stream
+// would wait for a new one to fetch a chunk. It is false while new ones might help, as they do after a role has changed.
+func (s *session) keepsConnections(idle bool) bool {
+	isWell := s.saving.Failure() == nil && s.checking.Failure() == nil
+	return isWell && (idle || s.chunks.expectsMore())
+}
 
 // standBy returns when it is time for another attempt to take the source. An attempt makes every check and may open
 // a connection, so most of them are replaced by one look at whether another relay still has the source.
