@@ -127,7 +127,8 @@ func TestDoctorsRemediesWorkWhenPasted(t *testing.T) {
 	p.pg.Exec(awkwardTables, `SELECT pg_create_physical_replication_slot('forgotten', true)`)
 	p.set("DATABASE_URL", p.pg.URLFor("the%20relay", "app"), "CDC_BACKFILL_MODE", "auto")
 	require.Contains(t, fmt.Sprint(p.followDoctor()), "state store", "wal_level", "replication", "wal_sender_timeout", "WAL retention",
-		"WAL budget", "publication", "max_replication_slots", "idle slot", "public.keyless", "public.deferred", "public.nothing", "public.parted")
+		"WAL budget", "publication", "max_replication_slots", "idle slot",
+		"public.keyless", "public.deferred", "public.nothing", "public.parted")
 
 	running := p.start()
 	p.awaitLength(`cdc:Odd Schema:it's`, 1)
