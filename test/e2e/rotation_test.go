@@ -84,6 +84,8 @@ func TestDatabasePasswordsRotateUnderARelayAndAJob(t *testing.T) {
 	p.insert(1, 10)
 	unlock := p.begin(`LOCK u`)
 	job := p.spawn("backfill-job --table u")
+	// The relay may wait for the lock too, so only a lease shows that the job is past its start.
+	store.Await(`SELECT count(*) > 0 FROM walrelay.backfill_ranges WHERE holder IS NOT NULL`)
 	p.pg.Await(`SELECT count(*) > 0 FROM pg_stat_activity WHERE wait_event_type = 'Lock' AND usename = 'app'`)
 
 	// The source's new secret also has a new user, as when two take turns.
@@ -97,7 +99,8 @@ func TestDatabasePasswordsRotateUnderARelayAndAJob(t *testing.T) {
 	p.insert(11, 20)
 	p.requireRows(20)
 	requireRotationsLogged(t, relay.AwaitReady().Process, "DATABASE_URL", "STATE_DATABASE_URL")
-	require.Equal(t, "the job's status", job.Wait(), 0)
+	code := job.Wait()
+	require.Equal(t, "the job's status, after "+job.Stderr.String(), code, 0)
 	require.Equal(t, "rows backfilled", len(reads(p.events("cdc:public:u"))), 1)
 	require.Contains(t, job.Stderr.String(), "the credentials have changed")
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -18,13 +19,17 @@ const (
 	// A connection that KeepOpen has kept is closed all the same after longestLifetime, or once it has had no use for longestDisuse.
 	longestLifetime = time.Hour
 	longestDisuse   = 5 * time.Minute
-	// pingAfter is longer than a second, so that a query which is made every second does not cost a ping as well.
-	pingAfter = 1500 * time.Millisecond
+	// A connection that has rested for pingAfter is tried before it is used. In a pool that is
+	// kept open that takes pingKeptAfter, so that a query which is made every second does not cost a ping as well.
+	pingAfter     = time.Second
+	pingKeptAfter = 1500 * time.Millisecond
 )
 
 // Pool is a pool that replaces its connections every few seconds, unless KeepOpen puts that off.
 type Pool struct {
 	*pgxpool.Pool
+	// kept is set once the pool has been given to KeepOpen.
+	kept atomic.Bool
 
 	mu sync.Mutex // guards the rest
 	// renewal closes the connections at renewAt. It is nil while the pool has made none since it last did that.
@@ -43,7 +48,7 @@ func NewPool(connString string, hook login.Hook) (*Pool, error) {
 	config.MaxConnIdleTime = longestDisuse
 	// A health check shuffles the idle connections, so that the next query gets one that has rested long enough to need a ping.
 	config.HealthCheckPeriod = time.Minute
-	config.ShouldPing = func(_ context.Context, conn pgxpool.ShouldPingParams) bool { return conn.IdleDuration > pingAfter }
+	config.ShouldPing = p.shouldPing
 	config.AfterConnect = func(context.Context, *pgx.Conn) error {
 		p.scheduleRenewal()
 		return nil
@@ -53,6 +58,13 @@ func NewPool(connString string, hook login.Hook) (*Pool, error) {
 		return nil, err
 	}
 	return p, nil
+}
+
+func (p *Pool) shouldPing(_ context.Context, conn pgxpool.ShouldPingParams) bool {
+	if p.kept.Load() {
+		return conn.IdleDuration > pingKeptAfter
+	}
+	return conn.IdleDuration > pingAfter
 }
 
 func (p *Pool) scheduleRenewal() {
@@ -91,6 +103,9 @@ func (p *Pool) postponeRenewal() {
 // no different. The pools must all lead to one server, and interval is the time until the next call.
 func KeepOpen(ctx context.Context, interval time.Duration, pools ...*Pool) {
 	const margin = 1500 * time.Millisecond
+	for _, p := range pools {
+		p.kept.Store(true)
+	}
 	isDue := func(p *Pool) bool { return p.renewsWithin(interval + margin) }
 	if interval >= connectionLifetime || !slices.ContainsFunc(pools, isDue) {
 		return
