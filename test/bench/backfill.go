@@ -20,18 +20,21 @@ type backfiller struct {
 }
 
 func newBackfiller(b *bench, l *backlog) backfiller {
+	return newBackfillerInto(b, l, "REDIS_URL", newRedis(b))
+}
+
+// newBackfillerInto gives the server to the sink whose URL is in that variable.
+func newBackfillerInto(b *bench, l *backlog, variable string, server *testserver.Redis) backfiller {
 	l.copies++
-	f := backfiller{redis: newRedis(b)}
-	f.env = harness.Env{
+	env := harness.Env{
 		"DATABASE_URL":          l.pg.URL,
-		"REDIS_URL":             f.redis.URL,
+		variable:                server.URL,
 		"CDC_SLOT_NAME":         fmt.Sprint("backfill_", l.copies),
 		"CDC_PUBLICATION_NAME":  "bench",
 		"CDC_BACKFILL_MODE":     "manual",
 		"CDC_BACKFILL_LAUNCHER": "none",
 	}
-	f.relay = b.programs.StartRelay(b, f.env).AwaitReady()
-	return f
+	return backfiller{env: env, redis: server, relay: b.programs.StartRelay(b, env).AwaitReady()}
 }
 
 func (f backfiller) startJob(b *bench) *testserver.Process {

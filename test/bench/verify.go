@@ -2,37 +2,23 @@ package main
 
 import (
 	"encoding/json"
-	"fmt"
 
 	"github.com/walrelay/walrelay/internal/testserver"
-	"github.com/walrelay/walrelay/test/harness"
 )
 
 // verify compares a verification of RedisJSON documents with the backfill that wrote them.
 func verify(b *bench) {
 	const backfillRate, verifyRate = "backfill into RedisJSON, rows/s", "verify, rows/s"
-	pg := newDatabase(b)
-	fill(pg, *rows, 1000)
-	pg.Exec(`VACUUM ANALYZE orders`, `CHECKPOINT`)
-	var pipelines int
+	l := newOldTable(b)
 	b.measure(func(b *bench, f *figures) {
-		pipelines++
-		env := harness.Env{
-			"DATABASE_URL":          pg.URL,
-			"REDIS_JSON_URL":        testserver.NewRedisJSON(b).URL,
-			"CDC_SLOT_NAME":         fmt.Sprint("verify_", pipelines),
-			"CDC_PUBLICATION_NAME":  "bench",
-			"CDC_BACKFILL_MODE":     "manual",
-			"CDC_BACKFILL_LAUNCHER": "none",
-		}
-		b.programs.StartRelay(b, env).AwaitReady()
+		backfiller := newBackfillerInto(b, l, "REDIS_JSON_URL", testserver.NewRedisJSON(b))
 
 		clock := b.startClock()
-		awaitSuccess(b, testserver.Start(b, b.programs.Command(b, env, "backfill-job", "--table", "orders")))
+		awaitSuccess(b, backfiller.startJob(b))
 		f.recordRate(backfillRate, clock.stop(*rows))
 
 		clock = b.startClock()
-		verifier := testserver.Start(b, b.programs.Command(b, env, "backfill-job", "verify", "--table", "orders", "--json"))
+		verifier := testserver.Start(b, b.programs.Command(b, backfiller.env, "backfill-job", "verify", "--table", "orders", "--json"))
 		peak := awaitSuccess(b, verifier)
 		f.recordRate(verifyRate, clock.stop(*rows))
 		f.record("verify's peak memory, MiB", peak)

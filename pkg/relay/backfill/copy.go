@@ -239,8 +239,8 @@ func (w *worker) send(ctx context.Context, c *chunk.Chunk, reading *catalog.Read
 	}
 
 	sent := sentChunk{parcel: parcel, sinks: c.Sinks, asked: selection.Limit, rows: c.Rows, last: last}
-	goesAlone := c.Follows == ""
-	sent.leavePlace = w.pacer.takePlace(ctx, c.Sinks, goesAlone)
+	mayWait := c.Follows == ""
+	sent.leavePlace = w.pacer.takePlace(ctx, c.Sinks, mayWait)
 	sent.closedAt = time.Now()
 	if err := w.sender.Close(ctx, parcel); err != nil {
 		sent.leavePlace()
