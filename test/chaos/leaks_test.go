@@ -54,9 +54,15 @@ func (c *campaign) checkFlat() {
 	}
 	c.t.Logf("what must end flat:%s", report)
 	if hasGrown {
-		_, stacks := c.relays[c.streaming()].Get("/debug/pprof/goroutine?debug=1")
-		c.t.Log(stacks)
+		c.saveProfile("heap")
+		c.saveProfile("goroutine")
 	}
+}
+
+// saveProfile keeps one of the streaming relay's profiles in a file that outlives the campaign.
+func (w *world) saveProfile(name string) {
+	_, profile := w.relays[w.streaming()].Get("/debug/pprof/" + name)
+	w.t.Logf("go tool pprof %s shows the %s profile", w.saveFile(name+".pprof", profile), name)
 }
 
 // spareOneRelay stops the standby, and ends the faults that replace a relay.

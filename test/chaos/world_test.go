@@ -234,9 +234,14 @@ func (w *world) keepLogsOfAFailure() {
 		}
 	}
 	slices.Sort(lines) // they start with the time
-	file, err := os.CreateTemp("", "walrelay-chaos-*.log")
+	w.t.Log("the programs' logs are in", w.saveFile("log", strings.Join(lines, "\n")))
+}
+
+// saveFile writes a temporary file that the campaign leaves behind, and returns its path.
+func (w *world) saveFile(extension, content string) string {
+	file, err := os.CreateTemp("", "walrelay-chaos-*."+extension)
 	testserver.Must(w.t, err)
-	_, err = file.WriteString(strings.Join(lines, "\n"))
+	_, err = file.WriteString(content)
 	testserver.Must(w.t, errors.Join(err, file.Close()))
-	w.t.Log("the programs' logs are in", file.Name())
+	return file.Name()
 }

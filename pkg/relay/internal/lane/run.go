@@ -18,6 +18,8 @@ type Shaper interface {
 	Origin(in, out *sinks.Message) *sinks.Message
 	// Obey carries out controls, and returns the messages that they give rise to, for Shape.
 	Obey(controls []feed.Control) []sinks.Message
+	// Rest is called while the lane is idle, so that a burst's buffers do not stay in memory after it.
+	Rest()
 }
 
 // Shift is a lane's work on one queue, from the queue's first event until it is closed.
@@ -124,6 +126,7 @@ func (r *run) drain(ctx context.Context) error {
 			if r.settling() {
 				_, err = r.settle(ctx)
 			} else if !wroteSinceProbe {
+				r.rest()
 				r.probe(ctx)
 			}
 			wroteSinceProbe = false
@@ -150,6 +153,12 @@ func (r *run) handleNext(ctx context.Context, batch *feed.Batch) error {
 	}
 	r.shift.Queue.Release(batch)
 	return nil
+}
+
+// rest lets go of the last batch, and of the buffers that it needed.
+func (r *run) rest() {
+	r.shaper.Rest()
+	r.framed = nil
 }
 
 // linger gives a batch some time to fill, if the lane is configured to.

@@ -236,3 +236,30 @@ func TestRestartLiesBeforeATransactionWhoseStartIsUnknown(t *testing.T) {
 		datatest.Prints(t, "restarts", restarts, "[0/10 0/10 0/30]")
 	})
 }
+
+// restingShaper counts its rests.
+type restingShaper struct {
+	shaperFunc
+	rests atomic.Int32
+}
+
+func (s *restingShaper) Rest() { s.rests.Add(1) }
+
+func TestTheShaperRestsOnlyWhileTheLaneIsIdle(t *testing.T) {
+	withLane(t, &recorder{}, func(t *testing.T, r *rig) {
+		shaper := &restingShaper{shaperFunc: r.shape}
+		r.shift.NewShaper = func() Shaper { return shaper }
+		r.start()
+		for n := 1; n <= 9; n++ {
+			r.put(n)
+			r.wait(probeInterval / 3)
+		}
+		datatest.Prints(t, "rests while busy", shaper.rests.Load(), "0")
+
+		r.wait(2 * probeInterval)
+		if shaper.rests.Load() == 0 {
+			t.Error("the shaper of an idle lane has not rested")
+		}
+		datatest.Check(t, r.finish())
+	})
+}

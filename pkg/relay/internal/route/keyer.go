@@ -94,6 +94,7 @@ func (k *keyer) key(event *change.Event) (string, error) {
 		return k.lead, nil
 	}
 	k.old, k.new = event.Old, event.New
+	defer k.forgetRows()
 	if k.builtin {
 		key, err := k.inputs.Key()
 		return k.lead + key, err
@@ -108,6 +109,9 @@ func (k *keyer) key(event *change.Event) (string, error) {
 	}
 	return key, nil
 }
+
+// forgetRows keeps a quiet table's last event from holding its whole block of the feed in memory.
+func (k *keyer) forgetRows() { k.old, k.new = nil, nil }
 
 // owns reports whether a document is this table's, which it is if its own fields render to its key.
 func (k *keyer) owns(key string, document []byte) bool {

@@ -107,6 +107,15 @@ func (s *Shaper) Shape(ctx context.Context, in []sinks.Message) (out []sinks.Mes
 	return s.out, consumed, nil
 }
 
+// Rest gives up the memory that the latest batches needed. What Shape returned last is no longer valid.
+func (s *Shaper) Rest() {
+	s.reset()
+	s.buffer = transform.Buffer{}
+	if s.joining != nil {
+		s.joining.attempted = nil
+	}
+}
+
 func (s *Shaper) reset() {
 	s.buffer.Reset()
 	s.inHand = sinks.Message{}

@@ -4,9 +4,11 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"runtime"
 	"strconv"
 	"strings"
 	"testing"
+	"weak"
 
 	"github.com/walrelay/walrelay/pkg/change"
 	"github.com/walrelay/walrelay/pkg/relay/internal/datatest"
@@ -58,6 +60,28 @@ func TestFilteredAndMaskedEventsComeInBoundedPartsAndAllocateNothing(t *testing.
 		t.Errorf("%d events became %d messages of %d bytes", consumed, len(out), size)
 	}
 	datatest.Prints(t, "allocations", testing.AllocsPerRun(3, func() { _, _, _ = s.Shape(ctx, in) }), "0")
+}
+
+func TestARestingShaperHoldsNeitherTheLastRowNorWhatItBecame(t *testing.T) {
+	transform := masking("email", rules.SHA256)
+	transform.Filter = `new.bio.size() > 1`
+	transform.Computed = map[string]string{"length": "new.bio.size()"}
+	for _, sink := range []sinks.Sink{eventSink{}, keyedSink(), indexedSink()} {
+		for _, r := range []rules.Rules{{}, {Transform: transform}} {
+			s := newRouter(t, sink, r).NewShaper(&database{})
+			in := insert(users, "1", "a", strings.Repeat("x", 1000))
+			in.Payload = make([]byte, 1000)
+			row := weak.Make(&in.New[2].Text[0])
+			payload := weak.Make(&shapeAll(t, s, in)[0].Payload[0])
+			s.Rest()
+			runtime.GC()
+			if row.Value() != nil || payload.Value() != nil {
+				t.Errorf("%T with the filter %q: holds the row: %t, the payload: %t",
+					sink, r.Transform.Filter, row.Value() != nil, payload.Value() != nil)
+			}
+			runtime.KeepAlive(s)
+		}
+	}
 }
 
 func TestKeysAreRenderedFromTheTransformedRow(t *testing.T) {

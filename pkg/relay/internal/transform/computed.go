@@ -62,7 +62,7 @@ func (c *computer) extend(row change.Row, buffer *Buffer) (_ change.Row, failure
 		return nil, nil
 	}
 	c.scope.new.row = row
-	defer clear(c.scope.new.converted)
+	defer c.scope.forgetRows()
 
 	first := len(buffer.values)
 	buffer.values = append(buffer.values, row...)

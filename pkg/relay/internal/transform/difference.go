@@ -78,6 +78,9 @@ type update struct {
 	old, new change.Row
 }
 
+// forgetRows has the same purpose as scope.forgetRows.
+func (u *update) forgetRows() { u.old, u.new = nil, nil }
+
 // changedColumns is the value of changedVariable. Expressions only ever index it.
 type changedColumns struct {
 	traits.Mapper

@@ -172,6 +172,14 @@ func (s *scope) load(op change.Op, old, row change.Row) {
 	s.new.row = row
 }
 
+// forgetRows ends an evaluation. A scope lasts as long as its table, and a
+// row that it kept would hold its whole block of the feed in memory, for each table and sink.
+func (s *scope) forgetRows() {
+	s.old.row = nil
+	s.new.row = nil
+	clear(s.new.converted)
+}
+
 func (s *scope) hasColumn(name string) bool {
 	_, exists := s.new.columns[name]
 	return exists

@@ -118,6 +118,7 @@ func (b *boundFilter) keeps(event *change.Event) (bool, error) {
 // evaluate is keeps without the shortcut.
 func (b *boundFilter) evaluate(event *change.Event) (bool, error) {
 	b.scope.load(event.Op, event.Old, event.New)
+	defer b.scope.forgetRows()
 	b.scope.context = event.Context
 	result, _, err := b.expression.program.Eval(b.scope)
 	switch {

@@ -269,6 +269,7 @@ func (p *Pipeline) Apply(event *change.Event, ask bool, buffer *Buffer) (keep bo
 func (p *Pipeline) Hide(event *change.Event, ask bool, buffer *Buffer) (keep bool, err error) {
 	keep = true
 	p.update.old, p.update.new = event.Old, event.New
+	defer p.update.forgetRows()
 	for i := range p.stages {
 		s := &p.stages[i]
 		if ask && keep && s.filter != nil {
