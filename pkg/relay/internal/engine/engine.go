@@ -169,6 +169,9 @@ func (e *Engine) reportIdle(reason error) {
 	if errors.Is(reason, source.ErrStandby) {
 		now.state = health.Standby
 		e.started.Store(true)
+		for _, w := range e.workers {
+			w.forgetSteering()
+		}
 	}
 	before := e.phase.Swap(now)
 	switch {

@@ -27,10 +27,6 @@ func (e *Engine) Condition() health.Snapshot {
 		if now.state == health.Retrying { // Changes that were waiting when the stream was lost are still waiting.
 			sink.Lag = w.lag()
 		}
-		if now.state == health.Standby { // What it knew as the leader is no longer kept up to date.
-			sink.PausedAt = time.Time{}
-			sink.Gap = nil
-		}
 		snapshot.Sinks = append(snapshot.Sinks, sink)
 	}
 	if now.session != nil {

@@ -85,6 +85,9 @@ func (w *worker) steer(stored state.Steering) {
 	chore.Wake(w.news)
 }
 
+// forgetSteering is for a standby, which does not keep up to date what it knew as the leader.
+func (w *worker) forgetSteering() { w.steering.Store(&state.Steering{}) }
+
 // report writes the relay's part of a sink's steering.
 func (w *worker) report(steering *state.Steering) {
 	if w.resting.Load() && steering.PausedAt.Equal(w.steering.Load().PausedAt) {
