@@ -2,12 +2,18 @@ package settings
 
 import "github.com/walrelay/walrelay/internal/sinkkind"
 
-// AddressVariable returns the variable that switches on a kind's own sink, or "" if the kind has none.
-func AddressVariable(kind *sinkkind.Kind) string {
+// Address returns the setting that says where a kind's sink is, if it has one.
+func Address(kind *sinkkind.Kind) (Field, bool) {
 	for _, field := range SinkFields(kind, kind.NewConfig()) {
 		if field.IsAddress() {
-			return field.Variable
+			return field, true
 		}
 	}
-	return ""
+	return Field{}, false
+}
+
+// AddressVariable returns the variable that switches on a kind's own sink, or "" if the kind has none.
+func AddressVariable(kind *sinkkind.Kind) string {
+	address, _ := Address(kind)
+	return address.Variable
 }

@@ -145,13 +145,14 @@ func checkName(name string, kind *sinkkind.Kind) error {
 	return nil
 }
 
-var formats = []string{"json", "protobuf", "debezium", "debezium-schema", "cloudevents"}
+// Formats lists the values of a sink's format key.
+var Formats = []string{"json", "protobuf", "debezium", "debezium-schema", "cloudevents"}
 
 // readFormat leaves the format as it is if the value is empty.
 func readFormat(yaml *yamlfile.Reader, node ast.Node, kind *sinkkind.Kind, format *string) {
 	switch text := yaml.Text(node); {
 	case text == "":
-	case !slices.Contains(formats, text):
+	case !slices.Contains(Formats, text):
 		yaml.Report(node, "format: %s must be json, protobuf, debezium, debezium-schema or cloudevents", yaml.Quote(node))
 	case text != "json" && kind.Documents:
 		yaml.Report(node, "format: a sink of the type %s keeps JSON documents, so remove this key", kind.Type)

@@ -87,7 +87,7 @@ func places() []*place {
 
 	for _, kind := range sinkkind.All {
 		needs := mapping{"type": kind.Type}
-		if address, ok := addressOf(kind); ok {
+		if address, ok := settings.Address(kind); ok {
 			needs[address.Key] = "a"
 		}
 		var tableNeeds mapping

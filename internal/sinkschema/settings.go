@@ -57,16 +57,6 @@ func defaultOf(field settings.Field) any {
 	return field.Value()
 }
 
-// addressOf returns the setting that says where the kind's sink is, if it has one.
-func addressOf(kind *sinkkind.Kind) (settings.Field, bool) {
-	for _, field := range settings.SinkFields(kind, kind.NewConfig()) {
-		if field.IsAddress() {
-			return field, true
-		}
-	}
-	return settings.Field{}, false
-}
-
 var settingChoices = keys{
 	"REDIS_TRIM":           enum("consumed", "maxlen"),
 	"KAFKA_SASL_MECHANISM": caselessEnum("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"),

@@ -11,6 +11,8 @@ import (
 	"fmt"
 	"io"
 
+	"github.com/walrelay/walrelay/internal/settings"
+	"github.com/walrelay/walrelay/internal/sinkconfig"
 	"github.com/walrelay/walrelay/internal/sinkkind"
 )
 
@@ -56,7 +58,7 @@ func refs(sets ...keys) keys {
 
 func section(kind *sinkkind.Kind) schema {
 	description := "The rules for stdout, which gets the events when no sink is set."
-	if address, ok := addressOf(kind); ok {
+	if address, ok := settings.Address(kind); ok {
 		description = fmt.Sprintf("The rules for %s, in the sink that %s switches on.", kind.Title, address.Variable)
 	}
 	return object(ruleKeys(kind)).or("null").doc(description)
@@ -81,7 +83,7 @@ const typeDescription = "The kind of sink, which decides what its other keys are
 func namedSink(kind *sinkkind.Kind) schema {
 	own := keys{
 		"type": enum(kind.Types()...).doc(typeDescription),
-		"format": orVariable(enum("json", "cloudevents", "protobuf", "debezium", "debezium-schema")).
+		"format": orVariable(enum(sinkconfig.Formats...)).
 			doc("The form of each event. The default is CDC_FORMAT."),
 		"backfill": orVariable(ref("boolean")).
 			doc("With false, the relay sends this sink no existing rows unless you request a backfill. The default is true."),
@@ -92,7 +94,7 @@ func namedSink(kind *sinkkind.Kind) schema {
 		own[sinkkind.OutboxName] = outbox(kind).doc("Makes this sink publish the rows of an outbox table, in place of any other rules.")
 	}
 	s := object(merge(own, ruleKeys(kind), settingKeys(kind)))
-	if address, ok := addressOf(kind); ok {
+	if address, ok := settings.Address(kind); ok {
 		return s.requiring(address.Key)
 	}
 	return s

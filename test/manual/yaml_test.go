@@ -140,7 +140,7 @@ func variablesFor(text string) (map[string]string, error) {
 	for section := range file {
 		// A section's rules are compiled only if its sink is switched on.
 		if kind := sinkkind.OfType(section); kind != nil && kind != sinkkind.Fallback {
-			variables[addressField(kind).Variable] = addressOf(kind.Type)
+			variables[settings.AddressVariable(kind)] = addressOf(kind.Type)
 		}
 	}
 	named, _ := file["sinks"].(map[string]any)
@@ -150,20 +150,12 @@ func variablesFor(text string) (map[string]string, error) {
 		if kind == nil || kind == sinkkind.Fallback {
 			continue
 		}
-		if name, isVariable := strings.CutPrefix(fmt.Sprint(keys[addressField(kind).Key]), "$"); isVariable {
+		address, _ := settings.Address(kind)
+		if name, isVariable := strings.CutPrefix(fmt.Sprint(keys[address.Key]), "$"); isVariable {
 			variables[name] = addressOf(kind.Type)
 		}
 	}
 	return variables, nil
-}
-
-func addressField(kind *sinkkind.Kind) settings.Field {
-	for _, field := range settings.SinkFields(kind, kind.NewConfig()) {
-		if field.IsAddress() {
-			return field
-		}
-	}
-	panic(kind.Type + " has no address")
 }
 
 // addressOf returns an address in the form that a type of sink takes.
