@@ -39,7 +39,7 @@ type Sink struct {
 	Rules  rules.Rules
 	// Outbox, if set, takes the place of Rules.
 	Outbox *sinkkind.Outbox
-	// Format is one of formats.
+	// Format is one of Formats.
 	Format         string
 	NoAutoBackfill bool
 	// Origin starts an error about the sink: it is the variable that switched it on, or its place in the YAML.
@@ -112,6 +112,10 @@ func (p *parser) parse(name string, content []byte) error {
 		return err
 	}
 	p.yaml = yaml
+	if yamlfile.IsEmpty(root) {
+		warning := name + " is empty, and a sink takes only the tables that it lists: list some, or run `relay init` to write a file"
+		p.config.Warnings = append(p.config.Warnings, warning)
+	}
 	keys := yamlfile.Fields{
 		"sinks":             p.readNamedSinks,
 		sinkkind.OutboxName: func(n ast.Node) { p.config.Outbox = sinkkind.ReadOutbox(yaml, n, sinkkind.Streams) },

@@ -97,6 +97,15 @@ func TestFileAsPeopleSaveIt(t *testing.T) {
 	}
 }
 
+func TestAnEmptyFileIsWarnedOf(t *testing.T) {
+	for text, want := range map[string]bool{"": true, "# nothing yet\n": true, "---\n": true, "redis_stream:\n": false} {
+		got, err := load(t, text, everyKind...)
+		if warned := strings.Contains(strings.Join(got.Warnings, "\n"), " is empty"); err != nil || warned != want {
+			t.Errorf("%q: the warnings are %q: %v", text, got.Warnings, err)
+		}
+	}
+}
+
 func TestEveryProblemHasItsPlace(t *testing.T) {
 	_, err := load(t, `redis_json:
   sync_all: maybe
