@@ -113,7 +113,7 @@ func (p *parser) parse(name string, content []byte) error {
 	}
 	p.yaml = yaml
 	if yamlfile.IsEmpty(root) {
-		warning := name + " is empty, and a sink takes only the tables that it lists: list some, or run `relay init` to write a file"
+		warning := name + " is empty, so no sink but stdout takes any table: list each sink's tables in it"
 		p.config.Warnings = append(p.config.Warnings, warning)
 	}
 	keys := yamlfile.Fields{
