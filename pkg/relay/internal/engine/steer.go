@@ -85,7 +85,7 @@ func (w *worker) steer(stored state.Steering) {
 	chore.Wake(w.news)
 }
 
-// forgetSteering is for a standby, which does not keep up to date what it knew as the leader.
+// forgetSteering drops what the worker knew as the leader. A standby does not follow the store, so that would go stale.
 func (w *worker) forgetSteering() { w.steering.Store(&state.Steering{}) }
 
 // report writes the relay's part of a sink's steering.

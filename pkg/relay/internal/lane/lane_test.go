@@ -86,7 +86,7 @@ func (f shaperFunc) Shape(_ context.Context, in []sinks.Message) (out []sinks.Me
 
 func (shaperFunc) Origin(in, _ *sinks.Message) *sinks.Message { return in }
 
-func (shaperFunc) Rest() {}
+func (shaperFunc) ReleaseBuffers() {}
 
 func (shaperFunc) Obey(controls []feed.Control) (messages []sinks.Message) {
 	for _, control := range controls {

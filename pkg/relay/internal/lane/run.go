@@ -18,8 +18,8 @@ type Shaper interface {
 	Origin(in, out *sinks.Message) *sinks.Message
 	// Obey carries out controls, and returns the messages that they give rise to, for Shape.
 	Obey(controls []feed.Control) []sinks.Message
-	// Rest is called while the lane is idle, so that a burst's buffers do not stay in memory after it.
-	Rest()
+	// ReleaseBuffers is called while the lane is idle, so that a burst's buffers do not stay in memory after it.
+	ReleaseBuffers()
 }
 
 // Shift is a lane's work on one queue, from the queue's first event until it is closed.
@@ -126,7 +126,7 @@ func (r *run) drain(ctx context.Context) error {
 			if r.settling() {
 				_, err = r.settle(ctx)
 			} else if !wroteSinceProbe {
-				r.rest()
+				r.releaseBuffers()
 				r.probe(ctx)
 			}
 			wroteSinceProbe = false
@@ -155,9 +155,9 @@ func (r *run) handleNext(ctx context.Context, batch *feed.Batch) error {
 	return nil
 }
 
-// rest lets go of the last batch, and of the buffers that it needed.
-func (r *run) rest() {
-	r.shaper.Rest()
+// releaseBuffers lets go of the last batch, and of the memory that it needed.
+func (r *run) releaseBuffers() {
+	r.shaper.ReleaseBuffers()
 	r.framed = nil
 }
 

@@ -237,28 +237,28 @@ func TestRestartLiesBeforeATransactionWhoseStartIsUnknown(t *testing.T) {
 	})
 }
 
-// restingShaper counts its rests.
-type restingShaper struct {
+// countingShaper counts the calls of ReleaseBuffers.
+type countingShaper struct {
 	shaperFunc
-	rests atomic.Int32
+	releases atomic.Int32
 }
 
-func (s *restingShaper) Rest() { s.rests.Add(1) }
+func (s *countingShaper) ReleaseBuffers() { s.releases.Add(1) }
 
-func TestTheShaperRestsOnlyWhileTheLaneIsIdle(t *testing.T) {
+func TestBuffersAreReleasedOnlyWhileTheLaneIsIdle(t *testing.T) {
 	withLane(t, &recorder{}, func(t *testing.T, r *rig) {
-		shaper := &restingShaper{shaperFunc: r.shape}
+		shaper := &countingShaper{shaperFunc: r.shape}
 		r.shift.NewShaper = func() Shaper { return shaper }
 		r.start()
 		for n := 1; n <= 9; n++ {
 			r.put(n)
 			r.wait(probeInterval / 3)
 		}
-		datatest.Prints(t, "rests while busy", shaper.rests.Load(), "0")
+		datatest.Prints(t, "releases while busy", shaper.releases.Load(), "0")
 
 		r.wait(2 * probeInterval)
-		if shaper.rests.Load() == 0 {
-			t.Error("the shaper of an idle lane has not rested")
+		if shaper.releases.Load() == 0 {
+			t.Error("an idle lane has kept its buffers")
 		}
 		datatest.Check(t, r.finish())
 	})

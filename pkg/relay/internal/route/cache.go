@@ -217,6 +217,7 @@ func (k *keyer) staleKeys(event *change.Event) (keys []string, _ error) {
 	if event.New != nil {
 		versions = append(versions, [2]change.Row{event.New, event.Old}) // A value that the new row lacks has not changed.
 	}
+	defer k.forgetRows()
 	for _, rows := range versions {
 		k.new, k.old = rows[0], rows[1]
 		key, err := k.renderWith(k.valueOrWildcard)

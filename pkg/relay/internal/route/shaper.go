@@ -107,8 +107,8 @@ func (s *Shaper) Shape(ctx context.Context, in []sinks.Message) (out []sinks.Mes
 	return s.out, consumed, nil
 }
 
-// Rest gives up the memory that the latest batches needed. What Shape returned last is no longer valid.
-func (s *Shaper) Rest() {
+// ReleaseBuffers gives up the memory that the latest batches needed. What Shape returned last is no longer valid.
+func (s *Shaper) ReleaseBuffers() {
 	s.reset()
 	s.buffer = transform.Buffer{}
 	if s.joining != nil {

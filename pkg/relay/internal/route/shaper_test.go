@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -62,25 +63,32 @@ func TestFilteredAndMaskedEventsComeInBoundedPartsAndAllocateNothing(t *testing.
 	datatest.Prints(t, "allocations", testing.AllocsPerRun(3, func() { _, _, _ = s.Shape(ctx, in) }), "0")
 }
 
-func TestARestingShaperHoldsNeitherTheLastRowNorWhatItBecame(t *testing.T) {
+func TestReleasedBuffersLeaveNeitherTheLastRowNorWhatItBecame(t *testing.T) {
 	transform := masking("email", rules.SHA256)
 	transform.Filter = `new.bio.size() > 1`
 	transform.Computed = map[string]string{"length": "new.bio.size()"}
-	for _, sink := range []sinks.Sink{eventSink{}, keyedSink(), indexedSink()} {
-		for _, r := range []rules.Rules{{}, {Transform: transform}} {
-			s := newRouter(t, sink, r).NewShaper(&database{})
-			in := insert(users, "1", "a", strings.Repeat("x", 1000))
-			in.Payload = make([]byte, 1000)
-			row := weak.Make(&in.New[2].Text[0])
-			payload := weak.Make(&shapeAll(t, s, in)[0].Payload[0])
-			s.Rest()
-			runtime.GC()
-			if row.Value() != nil || payload.Value() != nil {
-				t.Errorf("%T with the filter %q: holds the row: %t, the payload: %t",
-					sink, r.Transform.Filter, row.Value() != nil, payload.Value() != nil)
+	for name, router := range map[string]*Router{
+		"events":                newRouter(t, eventSink{}, rules.Rules{}),
+		"transformed events":    newRouter(t, eventSink{}, rules.Rules{Transform: transform}),
+		"documents":             newRouter(t, keyedSink(), rules.Rules{}),
+		"transformed documents": newRouter(t, indexedSink(), rules.Rules{Transform: transform}),
+		"invalidations":         invalidating(t, "user:{{.Key}}"),
+	} {
+		s := router.NewShaper(&database{})
+		in := insert(users, "1", "a", strings.Repeat("x", 1000))
+		in.Payload = make([]byte, 1000)
+		texts := []weak.Pointer[byte]{weak.Make(&in.New[2].Text[0])}
+		for _, out := range shapeAll(t, s, in) {
+			if len(out.Payload) > 0 {
+				texts = append(texts, weak.Make(&out.Payload[0]))
 			}
-			runtime.KeepAlive(s)
 		}
+		s.ReleaseBuffers()
+		runtime.GC()
+		if slices.ContainsFunc(texts, func(text weak.Pointer[byte]) bool { return text.Value() != nil }) {
+			t.Errorf("%s: the shaper still holds the row or its payload", name)
+		}
+		runtime.KeepAlive(s)
 	}
 }
 

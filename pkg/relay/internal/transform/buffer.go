@@ -10,6 +10,8 @@ type Buffer struct {
 	// Text is the block to append to. It holds only what has been appended since MakeRoom last moved on.
 	Text   []byte
 	values []change.Value
+	// unmasked is the text that is being masked.
+	unmasked []byte
 
 	textBlocks  blocks[byte]
 	valueBlocks blocks[change.Value]
@@ -35,7 +37,7 @@ func (b *Buffer) Reset() {
 	b.values = b.valueBlocks.reset(b.values)
 	b.Text = b.textBlocks.reset(b.Text)
 
-	size := cap(b.Text)
+	size := cap(b.Text) + cap(b.unmasked)
 	for _, block := range b.textBlocks.spare {
 		size += cap(block)
 	}

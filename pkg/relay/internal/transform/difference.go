@@ -78,7 +78,7 @@ type update struct {
 	old, new change.Row
 }
 
-// forgetRows has the same purpose as scope.forgetRows.
+// forgetRows keeps the last event from holding its block of the feed in memory.
 func (u *update) forgetRows() { u.old, u.new = nil, nil }
 
 // changedColumns is the value of changedVariable. Expressions only ever index it.

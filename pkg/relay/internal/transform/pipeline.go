@@ -40,7 +40,6 @@ type Pipeline struct {
 	computer   *computer
 	forms      encode.Forms
 	timestamps rules.Timestamps
-	scratch    []byte
 }
 
 // Origin describes an outgoing column.
@@ -308,8 +307,8 @@ func (p *Pipeline) project(s *stage, row change.Row, buffer *Buffer) change.Row 
 			value = change.Value{State: change.Null}
 		default:
 			start := len(buffer.Text)
-			p.scratch = plan.plain(p.scratch[:0], value.Text)
-			buffer.Text = plan.mask(buffer.Text, p.scratch)
+			buffer.unmasked = plan.plain(buffer.unmasked[:0], value.Text)
+			buffer.Text = plan.mask(buffer.Text, buffer.unmasked)
 			value.Text = slices.Clip(buffer.Text[start:])
 		}
 		buffer.values = append(buffer.values, value)
