@@ -200,6 +200,21 @@ sinks:
 	relay.AwaitReady()
 }
 
+func TestASinkIsGivenUpAgainUntilTheServerHasFreedTheWAL(t *testing.T) {
+	// Before PostgreSQL 16 it takes a spare slot to prompt the server. Without one, the first try frees nothing.
+	p := newPipeline(t, "max_replication_slots = 1")
+	p.set("CDC_WAL_BUDGET", "2MB")
+	relay := p.start()
+	p.run(0, "relay pause redis-stream")
+	p.insertWide(1, 1000)
+	relay.AwaitLog("were given up")
+
+	testserver.Until(t, "the slot within the budget", func() bool {
+		p.pg.Exec(`CHECKPOINT`) // This writes the record that the server otherwise writes every 15 seconds.
+		return p.pg.Is(`SELECT pg_current_wal_lsn() - restart_lsn < 2 * 2^20 FROM pg_replication_slots`)
+	})
+}
+
 func TestABacklogPastTheBudgetCostsAHealthySinkNothing(t *testing.T) {
 	p := newPipeline(t)
 	p.set("CDC_WAL_BUDGET", "2MB")

@@ -69,14 +69,18 @@ func (s *session) holdsTooMuch(w *worker, polled source.State) (lag uint64, tooM
 		return bytes
 	}
 	limit := s.pipeline.WALBudget
-	lag = since(w.lane.Cursor().Passed.Commit)
+	passed := w.lane.Cursor().Passed.Commit
+	lag = since(passed)
 	if lag > limit {
 		return lag, true
 	}
 	// A slot may keep much more than it has yet to confirm, and sheds that only
 	// by moving. That frees nothing which an open transaction holds.
-	keepsSlotStill := w.lane.Restart() <= polled.Confirmed && lag > limit/2
-	return lag, keepsSlotStill && since(polled.Restart) > limit && since(s.budget.openSince) < limit/2
+	keepsSlotStill := w.lane.Restart() <= polled.Confirmed
+	movingWouldHelp := since(polled.Restart) > limit && since(s.budget.openSince) < limit/2
+	// A busy server may not have shed the WAL by the time that giveUp stopped waiting, and then the cursor must move again.
+	isExpendable := lag > limit/2 || uint64(passed) == w.givenUpThrough.Load()
+	return lag, keepsSlotStill && movingWouldHelp && isExpendable
 }
 
 // isOverBudget reports whether a sink holds too much WAL, and is itself the reason. After the relay has been down
@@ -154,6 +158,7 @@ func (s *session) giveUpThrough(ctx context.Context, w *worker, reached change.P
 		err := s.recordLoss(ctx, w, through)
 		if err == nil {
 			w.lane.GiveUp(through)
+			w.givenUpThrough.Store(uint64(through.Commit))
 			return nil
 		}
 		if errors.Is(err, state.ErrFenced) || pause.For(ctx, time.Second) != nil {

@@ -30,6 +30,8 @@ type worker struct {
 	steering   atomic.Pointer[state.Steering]
 	overBudget atomic.Bool
 	news       chan struct{}
+	// givenUpThrough is the LSN that the cursor was last moved to for the sake of the WAL budget.
+	givenUpThrough atomic.Uint64
 	// resting is set while the lane has stopped for a pause.
 	resting atomic.Bool
 }
