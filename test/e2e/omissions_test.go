@@ -21,7 +21,7 @@ func TestListedTableThatTheUsersPublicationLacks(t *testing.T) {
 	p.pg.Exec(`CREATE ROLE cdc`)
 	grants := p.run(0, "relay grants --role cdc")
 	require.Contains(t, grants, add, `GRANT SELECT ON "public"."orders"`)
-	p.pg.Exec(strings.Split(grants, "\n")...) // As in psql, each statement commits, and so holds no lock against the relay.
+	p.psql(grants)
 	relay.AwaitReady()
 	require.Equal(t, "published", p.published(), "publication orders, publication t")
 	p.pg.Exec(`INSERT INTO orders VALUES (1)`)
@@ -29,7 +29,8 @@ func TestListedTableThatTheUsersPublicationLacks(t *testing.T) {
 
 	p.pg.Exec(`CREATE TABLE to_come (a int)`)
 	relay.AwaitNotReady("first give it a replica identity")
-	p.pg.Exec(p.run(0, "relay grants --role cdc"), `UPDATE to_come SET a = 1`)
+	p.psql(p.run(0, "relay grants --role cdc"))
+	p.pg.Exec(`UPDATE to_come SET a = 1`)
 }
 
 func TestSecondPipelineUnderTheFirstOnesPublication(t *testing.T) {

@@ -198,7 +198,7 @@ func TestUpgradeCanBeCalledOff(t *testing.T) {
 	standby := p.launch().AwaitNotReady("standing by")
 
 	p.pg.Exec(`CREATE ROLE cdc LOGIN`)
-	p.pg.Exec(p.run(0, "relay grants --role cdc"))
+	p.psql(p.run(0, "relay grants --role cdc"))
 	p.set("DATABASE_URL", p.pg.URLFor("cdc", "app"))
 	require.Contains(t, p.run(1, "relay upgrade prepare"), "does not own table public.t")
 	p.set("DATABASE_URL", p.pg.URL)
