@@ -60,7 +60,10 @@ func demandPasswords(pg *testserver.Postgres) {
 
 // changePassword also ends the sessions that logged in with the old one.
 func changePassword(pg *testserver.Postgres) {
-	pg.Exec(`ALTER ROLE app PASSWORD '`+newPassword+`'`, `SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE usename = 'app'`)
+	pg.Exec(`ALTER ROLE app PASSWORD '` + newPassword + `'`)
+	// A login that is under way may still pass with the old password. It holds a lock before it is listed as a session.
+	pg.Await(`SELECT NOT EXISTS (SELECT FROM pg_locks WHERE pid NOT IN (SELECT pid FROM pg_stat_activity))`)
+	pg.Exec(`SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE usename = 'app'`)
 }
 
 // requireRotationsLogged checks that the log names what was rotated, and has no secret.
