@@ -27,12 +27,30 @@ type block struct {
 	holders atomic.Int32
 }
 
-var blocks = sync.Pool{New: func() any { return &block{text: make([]byte, 0, blockBytes)} }}
+var blocks = sync.Pool{New: func() any { return &block{} }}
 
 func newBlock() *block {
 	b := blocks.Get().(*block)
 	b.holders.Store(1)
 	return b
+}
+
+// next returns a block with room for what this one holds. Narrow rows need mostly headers and wide ones
+// mostly text, so arrays of fixed sizes would stand half empty, and arrays that grow would leave their old copies behind.
+func (b *block) next() *block {
+	next := newBlock()
+	next.messages = withRoomFor(next.messages, len(b.messages))
+	next.values = withRoomFor(next.values, len(b.values))
+	next.text = withRoomFor(next.text, min(len(b.text), blockBytes))
+	return next
+}
+
+// withRoomFor returns an empty slice that holds n elements. A new one holds a little more, since no two blocks are quite alike.
+func withRoomFor[T any](empty []T, n int) []T {
+	if cap(empty) >= n {
+		return empty
+	}
+	return make([]T, 0, n+n/16)
 }
 
 func (b *block) size() int {

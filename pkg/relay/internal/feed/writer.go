@@ -103,8 +103,8 @@ func (w *Writer) Append(message sinks.Message) error {
 		return nil
 	}
 	err := w.Flush()
+	w.block = b.next()
 	b.release()
-	w.block = newBlock()
 	w.flushedMessages = 0
 	w.flushedBytes = 0
 	return err
