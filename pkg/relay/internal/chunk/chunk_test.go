@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/walrelay/walrelay/pkg/change"
+	"github.com/walrelay/walrelay/pkg/internal/postgres"
 	"github.com/walrelay/walrelay/pkg/internal/state"
 	"github.com/walrelay/walrelay/pkg/relay/internal/datatest"
 	"github.com/walrelay/walrelay/pkg/relay/internal/feed"
@@ -55,7 +56,8 @@ func newStream(t *testing.T) *stream {
 		s.queue.Put(span)
 		return nil
 	})
-	s.merger = &Merger{Writer: writer, Slot: "slot", Unseen: NewUnseen(nil, 0), Lanes: s, Stages: []state.Stage{stage{}, s.stage}}
+	unseen := NewUnseen(nil, postgres.Snapshot{}, 0)
+	s.merger = &Merger{Writer: writer, Slot: "slot", Unseen: unseen, Lanes: s, Stages: []state.Stage{stage{}, s.stage}}
 	return s
 }
 

@@ -71,7 +71,7 @@ func (m *Merger) Change(event *change.Event) error {
 	table := event.Table.ID
 	if !slices.Contains(m.written, table) && event.Table.Schema != state.Schema {
 		m.written = append(m.written, table)
-		m.Unseen.note(state.Write{XID: event.XID, Table: table})
+		m.Unseen.note(state.Write{XID: event.XID, Table: table}, m.commit)
 	}
 	for _, w := range m.windows {
 		if w.low.Table != table {

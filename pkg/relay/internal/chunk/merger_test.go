@@ -123,7 +123,7 @@ func TestChunkThatIsNotProvablySafeIsRejected(t *testing.T) {
 
 func TestBackfillResumesOnceForgottenWritesHaveBeenSeen(t *testing.T) {
 	s := newStream(t)
-	s.merger.Unseen = NewUnseen(endsOf(&postgres.XIDRange{First: 100, Last: 200}), 0)
+	s.merger.Unseen = NewUnseen(endsOf(&postgres.XIDRange{First: 100, Last: 200}), postgres.Snapshot{}, 0)
 	s.low("a", "")
 	datatest.Prints(t, "before", s.high("a", chunkOf()), "the relay was restarting or far behind")
 	now := datatest.At(s.transactions).Commit

@@ -34,6 +34,8 @@ type Unseen struct {
 	forgotten *postgres.XIDRange
 	// provableFrom is the first position at which a low mark can be judged by the writes that are left.
 	provableFrom change.LSN
+	// past was taken before the WAL reached provableFrom, so the job behind any mark that can be judged sees all that it does.
+	past postgres.Snapshot
 }
 
 type write struct {
@@ -42,15 +44,15 @@ type write struct {
 	seenBy change.LSN
 }
 
-// NewUnseen starts from a checkpoint's list. That is complete only for marks
-// written from now on, which is to say from walEnd.
-func NewUnseen(saved []state.Write, walEnd change.LSN) *Unseen {
-	u := &Unseen{provableFrom: walEnd}
+// NewUnseen starts from a checkpoint's list, and a snapshot taken before the WAL
+// reached now. The list is complete only for marks that are written from then on.
+func NewUnseen(saved []state.Write, snapshot postgres.Snapshot, now change.LSN) *Unseen {
+	u := &Unseen{provableFrom: now, past: snapshot}
 	for _, w := range saved {
 		if w.Table == anyTable {
 			u.forgotten = covering(u.forgotten, w)
 		} else {
-			u.note(w)
+			u.writes = append(u.writes, write{Write: w})
 		}
 	}
 	return u
@@ -64,9 +66,14 @@ func covering(r *postgres.XIDRange, w state.Write) *postgres.XIDRange {
 	return new(r.Including(w.XID))
 }
 
-func (u *Unseen) note(w state.Write) {
+// note remembers a write, unless it is too old to matter to any mark, as most of a backlog is.
+func (u *Unseen) note(w state.Write, commit change.LSN) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
+	// Transaction ids wrap around, so the snapshot can judge only the commits that came before it.
+	if commit < u.provableFrom && u.past.SurelySees(w.XID) {
+		return
+	}
 	if len(u.writes) >= maxWrites {
 		u.forgotten = u.rangeOfAll()
 		u.writes = u.writes[:0]
@@ -122,7 +129,7 @@ func (u *Unseen) Refresh(snapshot postgres.Snapshot, now, streamed change.LSN) {
 	defer u.mu.Unlock()
 	if u.forgotten != nil && snapshot.SeesAll(*u.forgotten) {
 		u.forgotten = nil
-		u.provableFrom = max(u.provableFrom, now)
+		u.giveUpMarksBefore(snapshot, now)
 	}
 	for i := range u.writes {
 		if w := &u.writes[i]; w.seenBy == 0 && snapshot.Sees(w.XID) {
@@ -132,9 +139,14 @@ func (u *Unseen) Refresh(snapshot postgres.Snapshot, now, streamed change.LSN) {
 	if len(u.writes) > maxBacklog {
 		// The stream is far behind, so the marks in its backlog are given up instead.
 		streamed = now
-		u.provableFrom = max(u.provableFrom, now)
+		u.giveUpMarksBefore(snapshot, now)
 	}
 	u.writes = slices.DeleteFunc(u.writes, func(w write) bool { return w.seenBy != 0 && w.seenBy <= streamed })
+}
+
+func (u *Unseen) giveUpMarksBefore(snapshot postgres.Snapshot, now change.LSN) {
+	u.provableFrom = max(u.provableFrom, now)
+	u.past = snapshot
 }
 
 // before returns the transactions that a snapshot taken after this low mark must see, and whether those are all.

@@ -27,16 +27,16 @@ func TestUnseenStaysBoundedAndSafeWhileNoSnapshotComes(t *testing.T) {
 	// The second run's transaction ids wrap around.
 	for _, first := range []uint64{1000, 1<<32 - 1000} {
 		const count = maxWrites + 10_000
-		live := NewUnseen(nil, 0)
+		live := NewUnseen(nil, postgres.Snapshot{}, 0)
 		for i := range uint64(count) {
-			live.note(state.Write{XID: uint32(first + i), Table: orders.ID})
+			live.note(state.Write{XID: uint32(first + i), Table: orders.ID}, 10)
 		}
 		saved := live.Invisible()
 		if len(live.writes) > maxWrites || len(saved) > maxSaved {
 			t.Fatalf("%d writes are held, and %d saved", len(live.writes), len(saved))
 		}
-		restarted := NewUnseen(saved, 50)
-		restartedTwice := NewUnseen(restarted.Invisible(), 60)
+		restarted := NewUnseen(saved, snapshot(t, "%d:%d:", first, first), 50)
+		restartedTwice := NewUnseen(restarted.Invisible(), snapshot(t, "%d:%d:", first, first), 60)
 
 		end := first + count
 		for name, u := range map[string]*Unseen{"live": live, "restarted": restarted, "restarted twice": restartedTwice} {
@@ -64,7 +64,8 @@ func TestUnseenStaysBoundedAndSafeWhileNoSnapshotComes(t *testing.T) {
 }
 
 func TestWriteIsKeptUntilTheStreamPassesTheSnapshotThatSawIt(t *testing.T) {
-	u := NewUnseen([]state.Write{{XID: 10, Table: users.ID}, {XID: 11, Table: users.ID}, {XID: 12, Table: orders.ID}}, 50)
+	saved := []state.Write{{XID: 10, Table: users.ID}, {XID: 11, Table: users.ID}, {XID: 12, Table: orders.ID}}
+	u := NewUnseen(saved, snapshot(t, "10:10:"), 50)
 	mustSee := func(low change.LSN) []uint32 {
 		xids, _ := u.before(low, users.ID)
 		return xids
@@ -81,11 +82,31 @@ func TestWriteIsKeptUntilTheStreamPassesTheSnapshotThatSawIt(t *testing.T) {
 }
 
 func TestMarksInALongBacklogAreGivenUp(t *testing.T) {
-	u := NewUnseen(nil, 0)
+	u := NewUnseen(nil, postgres.Snapshot{}, 0)
 	for xid := range uint32(maxBacklog + 1) {
-		u.note(state.Write{XID: xid + 3, Table: users.ID})
+		u.note(state.Write{XID: xid + 3, Table: users.ID}, 100)
 	}
 	u.Refresh(snapshot(t, seesAll), 500, 100)
 	datatest.Prints(t, "empty", u.Empty(), "true")
 	datatest.Prints(t, "provable before and after", []bool{provableAt(u, 499), provableAt(u, 500)}, "[false true]")
+}
+
+func TestBacklogThatWasVisibleAtTheStartIsNotRemembered(t *testing.T) {
+	for _, c := range []struct {
+		name, snapshot string
+		xid            uint32
+		commit         change.LSN
+		want           string
+	}{
+		{"visible", "11:14:11", 12, 40, "[]"},
+		{"waiting for a synchronous standby", "11:14:11", 11, 40, "[11]"},
+		{"begun after the snapshot", "11:14:11", 14, 49, "[14]"},
+		{"running, which a standby does not list", "11:14:", 12, 49, "[12]"},
+		{"an id that has wrapped around since", "11:14:11", 12, 9000, "[12]"},
+	} {
+		u := NewUnseen(nil, snapshot(t, "%s", c.snapshot), 50)
+		u.note(state.Write{XID: c.xid, Table: users.ID}, c.commit)
+		mustSee, _ := u.before(10_000, users.ID)
+		datatest.Prints(t, c.name, mustSee, c.want)
+	}
 }

@@ -172,6 +172,10 @@ func (e *Engine) takeTerm(ctx context.Context, view source.View, leader source.L
 	if err != nil {
 		return nil, err
 	}
+	snapshot, now, err := view.Catalog.Snapshot(ctx)
+	if err != nil {
+		return nil, err
+	}
 
 	hub := feed.NewHub(start)
 	s := &session{
@@ -200,7 +204,7 @@ func (e *Engine) takeTerm(ctx context.Context, view source.View, leader source.L
 		}),
 		hub:    hub,
 		budget: budget{leastLag: map[*worker]uint64{}},
-		unseen: chunk.NewUnseen(checkpoint.Unseen, current.End),
+		unseen: chunk.NewUnseen(checkpoint.Unseen, snapshot, now),
 		chunks: newChunkTracker(e.workers, hub, p.Metrics),
 	}
 	s.pulse.state.Store(&current)
