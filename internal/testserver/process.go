@@ -48,9 +48,14 @@ func Start(t T, cmd *exec.Cmd) *Process {
 func (p *Process) PID() int { return p.cmd.Process.Pid }
 
 // PeakMiB returns the process's peak resident memory. It returns 0 once the process has ended, or without Linux's /proc.
-func (p *Process) PeakMiB() float64 {
+func (p *Process) PeakMiB() float64 { return p.statusMiB("VmHWM:") }
+
+// FileMiB returns how much of the process's resident memory is its program's file.
+func (p *Process) FileMiB() float64 { return p.statusMiB("RssFile:") }
+
+func (p *Process) statusMiB(label string) float64 {
 	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.PID()))
-	_, rest, _ := strings.Cut(string(status), "VmHWM:")
+	_, rest, _ := strings.Cut(string(status), label)
 	var kibibytes float64
 	_, _ = fmt.Sscan(rest, &kibibytes)
 	return kibibytes / 1024

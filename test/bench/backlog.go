@@ -121,11 +121,14 @@ func (l *backlog) env(b *bench, pairs ...string) harness.Env {
 type drained struct {
 	timing    timing
 	mebibytes float64
+	// file is the part of that memory which is the program's file. It depends on how the kernel has cached that.
+	file float64
 }
 
 func (d drained) record(f *figures, rate string) {
 	f.recordRate(rate, d.timing)
 	f.record(peakMiB, d.mebibytes)
+	f.record("the same without the program's file, MiB", d.mebibytes-d.file)
 }
 
 // drain times the relay from its start until the sink has acknowledged every row.
@@ -137,8 +140,12 @@ func drain(b *bench, env harness.Env, sink string, rows int) drained {
 	clock := b.startClock()
 	relay := b.programs.StartRelay(b, env)
 	awaitDelivered(relay, sink, rows)
-	timing := clock.stop(rows)
-	return drained{timing: timing, mebibytes: stopAndWeigh(b, relay)}
+	return stopDrained(b, relay, clock.stop(rows))
+}
+
+func stopDrained(b *bench, relay *harness.Relay, timing timing) drained {
+	file := relay.FileMiB()
+	return drained{timing: timing, mebibytes: stopAndWeigh(b, relay), file: file}
 }
 
 func awaitDelivered(relay *harness.Relay, sink string, events int) {

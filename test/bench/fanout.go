@@ -99,8 +99,7 @@ func (l *backlog) drainToNowhere(b *bench, sinks []fanOutSink) drained {
 	for _, sink := range sinks {
 		awaitSparingly(relay, sink.name, passing[sink.name])
 	}
-	timing := clock.stop(l.rows)
-	return drained{timing: timing, mebibytes: stopAndWeigh(b, relay)}
+	return stopDrained(b, relay, clock.stop(l.rows))
 }
 
 // awaitSparingly is awaitDelivered with few looks at the metrics. Each costs the relay CPU time, which would flatter the ratio.
