@@ -81,6 +81,9 @@ func (w *world) converge() {
 	for _, s := range w.sinks() {
 		w.await("promise 1: the last write in "+s.title, func() bool { return s.hasAny(version) })
 	}
+	if hasListeners() {
+		w.awaitListeners()
+	}
 	w.lulls = append(w.lulls, lull{at: time.Now(), before: before})
 }
 

@@ -110,10 +110,13 @@ func (w *world) historyOf(events []event) (h history, staleRead error) {
 	return h, staleRead
 }
 
-// checkEvents compares each event sink and the outbox with the audit.
+// checkEvents compares each event sink, the listeners and the outbox with the audit.
 func (w *world) checkEvents() {
-	w.run("dlq-handler retry --all")
 	audit := testserver.Column[event](w.pg.Database, `SELECT payload::jsonb FROM audit ORDER BY n`)
+	if hasListeners() {
+		w.checkListeners(audit)
+	}
+	w.run("dlq-handler retry --all")
 	truth, _ := w.historyOf(audit)
 	w.checkOutbox(truth)
 

@@ -45,6 +45,9 @@ func (w *world) faults() []fault {
 			return func() { w.receiverDown.Store(false) }
 		}},
 	}...)
+	if hasListeners() {
+		all = append(all, fault{"fail the listener", "listener", failListeners})
+	}
 	if w.store != nil {
 		all = append(all, fault{"crash the state store", "state store", stopPostgres(w.store, testserver.Immediate)})
 	}

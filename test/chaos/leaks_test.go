@@ -122,7 +122,11 @@ func (w *world) serverGauges() []gauge {
 			continue
 		}
 		rows := func() int { return store.Int(`SELECT count(*) FROM walrelay.` + table) }
-		gauges = append(gauges, gauge{name: "rows in " + table, read: rows, slack: keptRows[table]})
+		slack := keptRows[table]
+		if table == "dead_letter_turns" && hasListeners() {
+			slack += len(listenerRules) // Each sink whose dead letters were retried keeps one row.
+		}
+		gauges = append(gauges, gauge{name: "rows in " + table, read: rows, slack: slack})
 	}
 	return gauges
 }

@@ -62,7 +62,7 @@ type sink struct {
 
 func (w *world) sinks() []sink {
 	outbox := sink{title: "outbox", name: "messages", latest: func() []string { return lastEntries(w.messages, outboxStream) }}
-	return slices.Concat(w.eventSinks(), w.documentSinks(), []sink{outbox})
+	return slices.Concat(w.eventSinks(), w.documentSinks(), w.listenerSinks(), []sink{outbox})
 }
 
 func (w *world) eventSinks() []sink {

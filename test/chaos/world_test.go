@@ -39,6 +39,8 @@ type world struct {
 	receiver                         *testserver.Receiver
 	receiverDown                     atomic.Bool
 	stdout                           *sharedOutput
+	// listeners is nil unless hasListeners.
+	listeners *listenerReceiver
 
 	relays [2]*harness.Relay
 	// stopped is the last relay that a fault ended.
@@ -143,6 +145,9 @@ func newWorld(t *testing.T, programs harness.Programs) *world {
 	w.env = w.env.With("SQS_QUEUE_URL", w.through("SQS", w.env["SQS_QUEUE_URL"]), "SQS_GROUP_BY", "table")
 	if hasBudget() {
 		w.env["CDC_WAL_BUDGET"] = fmt.Sprint(walBudget>>20, "MB")
+	}
+	if hasListeners() {
+		w.addListeners()
 	}
 	if *audit {
 		w.env["CDC_AUDIT_INTERVAL"] = "1s"
