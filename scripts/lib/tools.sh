@@ -69,6 +69,9 @@ need() {
 # Any Go from 1.21 on fetches the toolchain that go.mod asks for.
 need_go() {
   have go || use_from go /usr/local/go/bin || need go go - go
+  # Everything is compiled as a release is, so that the linters, the tests and scripts/build share one set of compiled packages.
+  # Nothing here reads debug information, and scripts/test runs go vet by itself.
+  export CGO_ENABLED=0 GOFLAGS="-trimpath -gcflags=all=-dwarf=false -vet=off ${GOFLAGS:-}"
 }
 
 # need_go_program PROGRAM PACKAGE@VERSION

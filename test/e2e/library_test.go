@@ -3,7 +3,6 @@ package e2e
 import (
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -35,7 +34,7 @@ func TestExamplesRunFromAnotherModule(t *testing.T) {
 		testserver.Must(t, os.WriteFile(filepath.Join(dir, to), []byte(text), 0o600))
 	}
 	goCommand := func(args ...string) string {
-		cmd := exec.Command("go", args...)
+		cmd := harness.Go(args...)
 		cmd.Dir = dir
 		output, err := cmd.CombinedOutput()
 		require.Equal(t, string(output), err, nil)

@@ -40,10 +40,19 @@ func Build(flags ...string) (Programs, error) {
 	}
 	// Linking takes half as long without debug information, which stack traces do not need.
 	args := slices.Concat([]string{"build", "-ldflags=-w", "-o", dir}, flags, []string{"github.com/walrelay/walrelay/cmd/..."})
-	if output, err := exec.Command("go", args...).CombinedOutput(); err != nil {
+	if output, err := Go(args...).CombinedOutput(); err != nil {
 		return "", fmt.Errorf("%w\n%s", err, output)
 	}
 	return Programs(dir), nil
+}
+
+// Go prepares the go command. It switches cgo on if the arguments ask for the race detector, which needs that.
+func Go(args ...string) *exec.Cmd {
+	cmd := exec.Command("go", args...)
+	if slices.Contains(args, "-race") {
+		cmd.Env = append(cmd.Environ(), "CGO_ENABLED=1")
+	}
+	return cmd
 }
 
 // Command prepares a program to run in an empty folder.

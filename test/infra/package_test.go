@@ -39,7 +39,7 @@ func TestReleaseIsStampedAndSummed(t *testing.T) {
 func TestGoInstallFromAClone(t *testing.T) {
 	sh, s := newShell(t), newShop(t)
 	sh.run("git clone -q file://" + root + " clone")
-	sh.env = []string{"GOBIN=" + sh.dir, "CGO_ENABLED=0", "GOFLAGS=-trimpath"} // as the release, to share its compiled packages
+	sh.env = []string{"GOBIN=" + sh.dir}
 	sh.run("go install -C clone ./cmd/...")
 	sh.run("rm -rf clone")
 	harness.Programs(sh.dir).StartRelay(t, s.secrets())
