@@ -8,7 +8,7 @@ permissions:
 jobs:
   test:
     runs-on: ubuntu-latest
-    timeout-minutes: 40
+    timeout-minutes: 60
     # The plugins' tests need Debian 12's PostgreSQL, and buildah needs to mount.
     container:
       image: golang:1.26-bookworm
