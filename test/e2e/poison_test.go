@@ -32,8 +32,10 @@ func (p *pipeline) addPickyReceiver(fail http.HandlerFunc) *pickyReceiver {
 		if err != nil {
 			return // The sender has gone.
 		}
-		id := harness.ParseEvent(p.t, string(body)).Field("id")
-		if _, cured := r.cured.Load(id); !cured && strings.Contains(string(body), "poison") {
+		// Under the race detector, parsing a huge row's padding can take longer than the relay waits for an answer.
+		unpadded := strings.ReplaceAll(string(body), strings.Repeat("x", 1024), "")
+		id := harness.ParseEvent(p.t, unpadded).Field("id")
+		if _, cured := r.cured.Load(id); !cured && strings.Contains(unpadded, "poison") {
 			fail(w, request)
 			return
 		}

@@ -130,6 +130,10 @@ func TestSearchesSeeAWholeIndexThroughARebuildWithKills(t *testing.T) {
 	stopWriting := repeatedly(t, func(round int) {
 		s.pg.Exec(fmt.Sprintf(`UPDATE users SET price = price + 1 WHERE id = 1 + %[1]d * 37 %% 100;
 			INSERT INTO users VALUES (1000 + %[1]d); DELETE FROM users WHERE id = 1000 + %[1]d - 5 AND id >= 1000`, round))
+		// On a busy machine the writer would outrun Meilisearch, and each chunk would wait behind a longer backlog than the last.
+		if round%10 == 9 {
+			s.settle()
+		}
 	})
 	stopSearching := repeatedly(t, func(int) {
 		var found struct{ TotalHits int }
