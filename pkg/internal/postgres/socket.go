@@ -3,10 +3,12 @@ package postgres
 import (
 	"context"
 	"errors"
+	"io"
 	"net"
 	"sync/atomic"
 
 	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgproto3"
 )
 
 // writePiece bounds one write to the network, so that a large message over a slow link shows progress.
@@ -18,8 +20,10 @@ type socket struct {
 	// direct opens another connection to the same address.
 	direct *pgconn.Config
 
-	// reads and writes count both the starts and the ends of calls, so each is odd while a call waits.
+	// reads and writes count both the starts and the ends of the user's calls, so each is odd while a call waits.
 	reads, writes atomic.Uint64
+	// arrivals counts the reads from the network that have returned.
+	arrivals atomic.Uint64
 
 	// open ends when the socket is closed. Its cause is a *SilenceError if the watchdog did that.
 	open context.Context
@@ -53,11 +57,34 @@ func dialSockets(config *pgconn.Config) {
 		s.direct.DialFunc = func(ctx context.Context, _, _ string) (net.Conn, error) { return plain.DialFunc(ctx, network, address) }
 		return s, nil
 	}
+	config.BuildFrontend = func(r io.Reader, w io.Writer) *pgproto3.Frontend {
+		return pgproto3.NewFrontend(WatchReads(r, w), w)
+	}
 }
 
-// socketOf finds the socket beneath whatever wraps it. The connection must have been made from a config of ParseConfig's.
-func socketOf(conn *pgconn.PgConn) *socket {
-	layer := conn.Conn()
+// WatchReads takes the arguments of a config's BuildFrontend, and returns the reader on which that must build.
+// The watchdog counts only that reader's calls as waits. A read on the socket may be for nothing:
+// after a slow write, pgx goes on reading in the background even when the connection is idle.
+func WatchReads(r io.Reader, w io.Writer) io.Reader {
+	return watchedReader{reader: r, socket: socketBeneath(w)}
+}
+
+type watchedReader struct {
+	reader io.Reader
+	socket *socket
+}
+
+func (r watchedReader) Read(p []byte) (int, error) {
+	r.socket.reads.Add(1)
+	defer r.socket.reads.Add(1)
+	return r.reader.Read(p)
+}
+
+// socketOf returns the socket of a connection, which must have been made from a config of ParseConfig's.
+func socketOf(conn *pgconn.PgConn) *socket { return socketBeneath(conn.Conn()) }
+
+// socketBeneath finds the socket beneath whatever wraps it.
+func socketBeneath(layer io.Writer) *socket {
 	for {
 		if s, found := layer.(*socket); found {
 			return s
@@ -70,9 +97,8 @@ func socketOf(conn *pgconn.PgConn) *socket {
 func (s *socket) NetConn() net.Conn { return s.Conn }
 
 func (s *socket) Read(p []byte) (int, error) {
-	s.reads.Add(1)
 	n, err := s.Conn.Read(p)
-	s.reads.Add(1)
+	s.arrivals.Add(1)
 	return n, s.explain(err)
 }
 
@@ -107,14 +133,14 @@ func (s *socket) explain(err error) error {
 
 // progress returns a count that any traffic changes, and whether a call is waiting for the server.
 func (s *socket) progress() (count uint64, waiting bool) {
-	reads, writes := s.reads.Load(), s.writes.Load()
+	reads, writes, arrivals := s.reads.Load(), s.writes.Load(), s.arrivals.Load()
 	switch {
 	case s.exempt.Load():
 		return 0, false
 	case s.ping.Load() != nil:
 		// A stream's writes prove nothing, since the kernel takes them whether or not they arrive.
-		return reads, reads%2 == 1
+		return reads + arrivals, reads%2 == 1
 	default:
-		return reads + writes, reads%2 == 1 || writes%2 == 1
+		return reads + writes + arrivals, reads%2 == 1 || writes%2 == 1
 	}
 }

@@ -60,7 +60,8 @@ func Connect(ctx context.Context, config *pgconn.Config) (*Conn, error) {
 		return &socket{Conn: conn}, nil
 	}
 	config.BuildFrontend = func(r io.Reader, w io.Writer) *pgproto3.Frontend {
-		return pgproto3.NewFrontend(bufio.NewReaderSize(hookedReader{r, c}, gatherBytes), w)
+		hooked := hookedReader{postgres.WatchReads(r, w), c}
+		return pgproto3.NewFrontend(bufio.NewReaderSize(hooked, gatherBytes), w)
 	}
 
 	var err error
