@@ -127,7 +127,8 @@ sinks:
 	p.pg.Exec(`INSERT INTO t VALUES (1, 13, ''), (2, 13, ''), (3, 0, '')`)
 	p.browse("sink.js", []*harness.Relay{relay},
 		browserStep{"insert a row", func() { p.pg.Exec(`INSERT INTO t VALUES (9007199254740993, 0, 'private')`) }},
-		browserStep{"outgrow the budget", func() { p.insertWide(4, 1000) }})
+		browserStep{"outgrow the budget", func() { p.insertWide(4, 1000) }},
+		browserStep{"await the gap's end", func() { p.awaitEndOfGap(func() int { return len(receiver.Accepted()) }) }})
 	p.requireParked("billing 1", "billing 2")
 }
 

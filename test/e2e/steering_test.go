@@ -229,8 +229,21 @@ func TestABacklogPastTheBudgetCostsAHealthySinkNothing(t *testing.T) {
 	relay.AwaitLog("were given up")
 	relay.AwaitNotReady("sink redis-stream missed the changes")
 	p.pg.Await(`SELECT pg_current_wal_lsn() - restart_lsn < 2 * 2^20 FROM pg_replication_slots WHERE slot_name = $1`, slot)
+	p.run(0, "relay resume redis-stream")
+	p.awaitEndOfGap(func() int { return p.redis.Length(tStream) })
 	requireAnswer(t, relay, "POST /sinks/accept-gap", `{"sink":"redis-stream"}`, http.StatusOK, "CDC_WAL_BUDGET")
 	relay.AwaitReady()
+}
+
+// awaitEndOfGap inserts rows until a sink takes one. Until then its gap may grow, and would be reported again if accepted.
+func (p *pipeline) awaitEndOfGap(countEvents func() int) {
+	p.t.Helper()
+	before, id := countEvents(), 0
+	testserver.Until(p.t, "the sink taking changes again", func() bool {
+		id--
+		p.insert(id, id)
+		return countEvents() > before
+	})
 }
 
 func TestNoSinkIsGivenUpForWALThatSomethingElseHolds(t *testing.T) {

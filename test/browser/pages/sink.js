@@ -43,6 +43,7 @@ await run(async () => {
   await checkLayout("sink-gap");
   await doubleClick(button("Resume"), "/sinks/resume");
   await button("Pause").waitFor();
+  await ask("await the gap's end");
   await confirm("Accept the gap…", "Accept the gap", "/sinks/accept-gap");
   await see("Streaming", page.getByRole("banner"));
 });
