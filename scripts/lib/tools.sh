@@ -58,10 +58,10 @@ missing() {
   exit 1
 }
 
-# need PROGRAM CONDA_SPEC APT_PACKAGE BREW_FORMULA
+# need PROGRAM CONDA_SPEC APT_PACKAGE BREW_FORMULA, where "-" means that there is none.
 need() {
   have "$1" || use_from "$1" "$tools/$1/bin" ||
-    { conda_install "$1" "$2" && use_from "$1" "$tools/$1/bin"; } ||
+    { [ "$2" != - ] && conda_install "$1" "$2" && use_from "$1" "$tools/$1/bin"; } ||
     { system_install "$3" "$4" && have "$1"; } ||
     missing "$1" "it on your PATH"
 }
