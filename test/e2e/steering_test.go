@@ -276,17 +276,24 @@ func TestNoSinkIsGivenUpForWALThatSomethingElseHolds(t *testing.T) {
 	relay.AwaitReady()
 }
 
-func TestAFormerLeaderReportsNoPauseOnceItStandsBy(t *testing.T) {
+func TestAFormerLeaderReportsNoPauseOrFailureOnceItStandsBy(t *testing.T) {
 	const paused = `cdc_sink_paused{sink="redis-stream"}`
 	p := newPipeline(t)
+	p.addWebhook().AnswerWith(http.StatusServiceUnavailable)
 	former := p.start()
 	p.run(0, "relay pause redis-stream")
 	former.AwaitMetric(paused, 1)
+	p.insert(1, 1)
+	former.AwaitNotReady("503")
 
 	former.Signal(syscall.SIGSTOP)
 	p.pg.Exec(`SELECT pg_terminate_backend(active_pid) FROM pg_replication_slots`)
-	p.start().AwaitMetric(paused, 1)
+	p.launch().AwaitNotReady("503").AwaitMetric(paused, 1)
 	former.Signal(syscall.SIGCONT)
 	former.AwaitNotReady("standing by")
 	require.Equal(t, "the former leader's metric", former.Metric(paused), 0)
+	_, stats := former.Get("/api/stats")
+	if strings.Contains(stats, `"healthy":false`) || strings.Contains(stats, `"event_id"`) {
+		t.Fatalf("the former leader still reports a failure: %s", stats)
+	}
 }

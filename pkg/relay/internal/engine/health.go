@@ -23,7 +23,7 @@ func (e *Engine) Condition() health.Snapshot {
 	snapshot := health.Snapshot{State: now.state, Idle: now.idle, Started: e.started.Load(), DeadLetters: *e.deadLetters.Load()}
 	snapshot.WALBudget = e.pipeline.WALBudget
 	for _, w := range e.workers {
-		sink := e.sinkHealth(w)
+		sink := e.sinkHealth(w, now.state)
 		if now.state == health.Retrying { // Changes that were waiting when the stream was lost are still waiting.
 			sink.Lag = w.lag()
 		}
@@ -35,12 +35,13 @@ func (e *Engine) Condition() health.Snapshot {
 	return snapshot
 }
 
-func (e *Engine) sinkHealth(w *worker) health.Sink {
+func (e *Engine) sinkHealth(w *worker, relayState health.State) health.Sink {
 	sink := e.pipeline.Metrics.SinkHealth(w.name)
 	steering := w.steering.Load()
 	sink.PausedAt = steering.PausedAt
 	sink.Gap = pipeline.GapOf(*steering)
-	if !steering.IsPaused() {
+	// A lane that is paused, or whose relay stands by, no longer tries its sink, so its last failure may be long over.
+	if !steering.IsPaused() && relayState != health.Standby {
 		sink.Failure = w.lane.Failure()
 		sink.Stuck = w.lane.Stuck()
 	}
