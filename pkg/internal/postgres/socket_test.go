@@ -16,22 +16,27 @@ type starvedWriter struct {
 	net.Conn
 	t       *testing.T
 	starved bool
-	reads   atomic.Int64
+	// begun and returned count reads.
+	begun, returned atomic.Int64
 }
 
 func (c *starvedWriter) NetConn() net.Conn { return c.Conn }
 
 func (c *starvedWriter) Read(p []byte) (int, error) {
-	c.reads.Add(1)
+	c.begun.Add(1)
+	defer c.returned.Add(1)
 	return c.Conn.Read(p)
 }
 
 // Write returns, if the writer is starved, only once pgx has read the answer in the background and is reading on.
 func (c *starvedWriter) Write(p []byte) (int, error) {
-	before := c.reads.Load()
+	before := c.returned.Load()
 	n, err := c.Conn.Write(p)
 	if c.starved {
-		testserver.Until(c.t, "a read past the answer", func() bool { return c.reads.Load() >= before+2 })
+		testserver.Until(c.t, "a read past the answer", func() bool {
+			returned := c.returned.Load()
+			return returned > before && c.begun.Load() > returned
+		})
 	}
 	return n, err
 }
